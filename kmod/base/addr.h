@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Addresses. The module keeps them as the UAPI has them, so one form serves both families. */
+#ifndef RN_ADDR_H
+#define RN_ADDR_H
+
+#include <linux/rdmanode.h>
+#include <linux/socket.h>
+
+struct net;
+
+extern const struct rdmanode_addr rn_addr_loopback;
+extern const struct rdmanode_addr rn_addr_any4, rn_addr_any6;
+
+int rn_addr_check(struct rdmanode_addr *addr);
+int rn_addr_check_host(struct rdmanode_addr *addr);
+void rn_addr_from_wire(struct rdmanode_addr *addr, const u8 *ip, u32 scope);
+void rn_addr_to_socket(struct sockaddr_storage *socket, const struct rdmanode_addr *addr);
+void rn_addr_from_socket(struct rdmanode_addr *addr, const struct sockaddr_storage *socket);
+bool rn_addr_same_host(const struct rdmanode_addr *a, const struct rdmanode_addr *b);
+bool rn_addr_is_loopback(const struct rdmanode_addr *addr);
+bool rn_addr_is_local(struct net *net, const struct rdmanode_addr *addr);
+
+#endif

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/cred.h>
+#include <linux/hashtable.h>
+#include <linux/memcontrol.h>
+#include <linux/nsproxy.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+#include <net/net_namespace.h>
+
+#include "base/module.h"
+#include "base/owner.h"
+
+/* What one user holds, across namespaces. users_lock guards @node and @owners. */
+struct rn_user {
+	struct hlist_node node;
+	unsigned int owners;
+	kuid_t uid;
+	atomic_t held[RN_QUOTAS];
+};
+
+static DEFINE_HASHTABLE(users, 6);
+static DEFINE_SPINLOCK(users_lock);
+
+static const unsigned int *const limits[RN_QUOTAS] = {
+	[RN_QUOTA_CHANNELS] = &rn_params.user_channels,
+	[RN_QUOTA_CONNECTIONS] = &rn_params.user_connections,
+	[RN_QUOTA_DIALS] = &rn_params.user_dials,
+};
+
+static struct rn_user *get_user_entry(kuid_t uid)
+{
+	struct rn_user *user, *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL);
+
+	if (!fresh)
+		return NULL;
+
+	spin_lock_bh(&users_lock);
+	hash_for_each_possible(users, user, node, __kuid_val(uid))
+		if (uid_eq(user->uid, uid))
+			break;
+	if (!user) {
+		swap(user, fresh);
+		user->uid = uid;
+		hash_add(users, &user->node, __kuid_val(uid));
+	}
+	user->owners++;
+	spin_unlock_bh(&users_lock);
+
+	kfree(fresh);
+	return user;
+}
+
+static void put_user_entry(struct rn_user *user)
+{
+	spin_lock_bh(&users_lock);
+	if (!--user->owners) {
+		hash_del(&user->node);
+		kfree(user);
+	}
+	spin_unlock_bh(&users_lock);
+}
+
+struct rn_owner *rn_owner_create(void)
+{
+	struct rn_owner *owner = kzalloc(sizeof(*owner), GFP_KERNEL_ACCOUNT);
+
+	if (!owner)
+		return NULL;
+	owner->uid = current_euid();
+	owner->user = get_user_entry(owner->uid);
+	if (!owner->user) {
+		kfree(owner);
+		return NULL;
+	}
+	kref_init(&owner->ref);
+	owner->net = get_net(current->nsproxy->net_ns);
+	owner->memcg = get_mem_cgroup_from_mm(current->mm);
+	return owner;
+}
+
+struct rn_owner *rn_owner_get(struct rn_owner *owner)
+{
+	kref_get(&owner->ref);
+	return owner;
+}
+
+static void free_owner(struct kref *ref)
+{
+	struct rn_owner *owner = container_of(ref, struct rn_owner, ref);
+
+	mem_cgroup_put(owner->memcg);
+	put_net(owner->net);
+	put_user_entry(owner->user);
+	kfree(owner);
+}
+
+void rn_owner_put(struct rn_owner *owner)
+{
+	kref_put(&owner->ref, free_owner);
+}
+
+/* A charge holds a reference to the owner. */
+int rn_owner_charge(struct rn_owner *owner, enum rn_quota quota)
+{
+	atomic_t *held = &owner->user->held[quota];
+
+	if (atomic_inc_return(held) > READ_ONCE(*limits[quota])) {
+		atomic_dec(held);
+		return -EDQUOT;
+	}
+	rn_owner_get(owner);
+	return 0;
+}
+
+void rn_owner_uncharge(struct rn_owner *owner, enum rn_quota quota)
+{
+	atomic_dec(&owner->user->held[quota]);
+	rn_owner_put(owner);
+}
+
+/*
+ * Memory that the owner's cgroup pays for, whoever is running. The receive path passes
+ * GFP_ATOMIC: it may not stall a shared trunk, and GFP_NOWAIT would fail in a cgroup that is
+ * merely full of page cache.
+ */
+void *rn_owner_alloc(const struct rn_owner *owner, size_t size, gfp_t gfp)
+{
+	struct mem_cgroup *old = set_active_memcg(owner->memcg);
+	void *memory = kmalloc(size, gfp | __GFP_ACCOUNT | __GFP_NOWARN);
+
+	set_active_memcg(old);
+	return memory;
+}
+
+/* The same for a zeroed table of any size. It sleeps, and kvfree() frees it. */
+void *rn_owner_array(const struct rn_owner *owner, size_t count, size_t size)
+{
+	struct mem_cgroup *old = set_active_memcg(owner->memcg);
+	void *memory = kvcalloc(count, size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+
+	set_active_memcg(old);
+	return memory;
+}

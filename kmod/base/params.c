@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The module's parameters. Documentation/limits.md explains them. */
+#include <linux/moduleparam.h>
+
+#include "base/module.h"
+
+struct rn_params rn_params = {
+	.trunk_port = 921,
+	.peer_timeout_ms = 10000,
+	.idle_timeout_ms = 60000,
+	.trunk_slots = 1 << 17,
+	.inbound_trunks = 4096,
+	.source_trunks = 8,
+	.user_channels = 1 << 18,
+	.user_connections = 1 << 16,
+	.user_dials = 4096,
+};
+
+#define RN_PARAM(name, min, max, mode, text)                                        \
+	static int set_##name(const char *value, const struct kernel_param *param)  \
+	{                                                                           \
+		return param_set_uint_minmax(value, param, min, max);               \
+	}                                                                           \
+	module_param_call(name, set_##name, param_get_uint, &rn_params.name, mode); \
+	MODULE_PARM_DESC(name, text)
+
+RN_PARAM(trunk_port, 1, U16_MAX, 0444, "RDMA-CM port of trunks; the same on every host");
+RN_PARAM(peer_timeout_ms, RN_MIN_TIMEOUT_MS, 3600000, 0644, "Longest outage that a trunk survives");
+RN_PARAM(idle_timeout_ms, RN_MIN_TIMEOUT_MS, 86400000, 0644, "How long an unused trunk stays");
+RN_PARAM(trunk_slots, 1, 1 << 22, 0644, "Most channels on one trunk");
+RN_PARAM(inbound_trunks, 0, INT_MAX, 0644, "Most trunks that other hosts may dial");
+RN_PARAM(source_trunks, 0, INT_MAX, 0644, "Most trunks that one address may dial");
+RN_PARAM(user_channels, 0, INT_MAX, 0644, "Most channels of a user, untaken and lingering too");
+RN_PARAM(user_connections, 0, INT_MAX, 0644, "Most connections of a user, untaken too");
+RN_PARAM(user_dials, 0, INT_MAX, 0644, "Most live trunks dialled for a user");

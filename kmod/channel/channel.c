@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of a channel: open, accept, shutdown and the end. */
+#include <linux/slab.h>
+
+#include "base/module.h"
+#include "base/status.h"
+#include "channel/internal.h"
+
+/* With room for two of the largest message, credit can come back in batches and never stall. */
+bool rn_terms_valid(const struct rn_terms *terms)
+{
+	return terms->max_message <= RDMANODE_MAX_MESSAGE && terms->window <= RDMANODE_MAX_WINDOW &&
+	       terms->window >= 2 * rn_message_cost(terms->max_message);
+}
+
+/* Terms from what a program asked for. Zero means the default; a small window is raised. */
+int rn_terms_make(struct rn_terms *terms, u32 max_message, u32 window)
+{
+	terms->max_message = max_message ?: RDMANODE_DEFAULT_MESSAGE;
+	terms->window =
+		max(window ?: RDMANODE_DEFAULT_WINDOW, 2 * rn_message_cost(terms->max_message));
+	return rn_terms_valid(terms) ? 0 : -ERANGE;
+}
+
+int rn_name_make(struct rn_name *name, enum rn_space space, const void *bytes, u32 len)
+{
+	if (len > sizeof(name->bytes))
+		return -ENAMETOOLONG;
+	if (!len)
+		return -EINVAL;
+	name->space = space;
+	name->len = len;
+	memcpy(name->bytes, bytes, len);
+	return 0;
+}
+
+/* A body with @head bytes for the caller to fill, and then @data. */
+static struct rn_body *make_body(struct rn_owner *owner, u32 head, const void *data, u32 len)
+{
+	struct rn_body *body = rn_owner_zalloc(owner, sizeof(*body) + head + len, GFP_KERNEL);
+
+	if (body) {
+		body->len = head + len;
+		memcpy(body->bytes + head, data, len);
+	}
+	return body;
+}
+
+static void free_channel(struct kref *ref)
+{
+	struct rn_channel *channel = container_of(ref, struct rn_channel, ref);
+
+	rn_record_free_all(&channel->outbox);
+	kfree(channel->greeting);
+	kfree(channel->farewell);
+	if (channel->slot.trunk)
+		rn_trunk_put(channel->slot.trunk);
+	rn_owner_uncharge(channel->owner, RN_QUOTA_CHANNELS);
+	kfree(channel);
+}
+
+void rn_channel_put(struct rn_channel *channel)
+{
+	kref_put(&channel->ref, free_channel);
+}
+
+static enum rdmanode_phase phase_of(const struct rn_channel *channel)
+{
+	if (channel->state == RN_CHANNEL_OPENING)
+		return RDMANODE_PHASE_OPEN;
+	if (channel->state == RN_CHANNEL_REQUESTED)
+		return RDMANODE_PHASE_ACCEPT;
+	return channel->shut ? RDMANODE_PHASE_SHUTDOWN : RDMANODE_PHASE_ESTABLISHED;
+}
+
+/* Gives the user its last reports. What was accepted for sending stays in the outbox. */
+static void finish(struct rn_channel *channel, const struct rdmanode_status *status,
+		   const void *data, u32 len)
+{
+	struct rn_record *receipt, *next;
+
+	lockdep_assert_held(&channel->slot.trunk->lock);
+	if (channel->state == RN_CHANNEL_ENDED)
+		return;
+	WRITE_ONCE(channel->state, RN_CHANNEL_ENDED);
+	rn_record_free(channel->partial);
+	channel->partial = NULL;
+	if (!channel->ops) {
+		rn_record_free_all(&channel->receipts);
+		return;
+	}
+
+	list_for_each_entry_safe(receipt, next, &channel->receipts, node) {
+		list_del(&receipt->node);
+		receipt->head.flags = RDMANODE_RECORD_FAILED;
+		channel->ops->deliver(channel, receipt);
+	}
+	channel->ops->ended(channel, status, data, len);
+}
+
+void rn_channel_end(struct rn_channel *channel, int err, const void *data, u32 len)
+{
+	struct rdmanode_status status = rn_status(err, phase_of(channel), &channel->peer);
+
+	finish(channel, &status, data, len);
+}
+
+static void detach(struct rn_channel *channel)
+{
+	rn_trunk_detach(&channel->slot, channel->heard & BIT(RN_FRAME_CLOSE));
+	rn_channel_put(channel);
+}
+
+/*
+ * Leaves the trunk, which may free the channel, once nothing more is to be sent or learned. An
+ * open that never left needs no close.
+ */
+void rn_channel_settle(struct rn_channel *channel)
+{
+	if (channel->state == RN_CHANNEL_ENDED && !list_empty(&channel->slot.attached) &&
+	    (channel->sent & BIT(RN_FRAME_CLOSE) || channel->slot.id == RN_NO_SLOT))
+		detach(channel);
+}
+
+/* Ends the channel from this side, and tells the peer @reason. */
+static void hang_up(struct rn_channel *channel, int err, enum rn_reason reason)
+{
+	if (channel->state == RN_CHANNEL_ENDED)
+		return;
+	channel->reason = reason;
+	rn_channel_end(channel, err, NULL, 0);
+	rn_channel_owe(channel, RN_FRAME_CLOSE);
+}
+
+void rn_channel_abort(struct rn_channel *channel, int err)
+{
+	hang_up(channel, err, err == -ETIMEDOUT ? RN_REASON_GONE : rn_reason(err));
+}
+
+static void trunk_failed(struct rn_slot *slot, const struct rdmanode_status *cause)
+{
+	struct rn_channel *channel = rn_channel_of(slot);
+	struct rdmanode_status status = *cause;
+
+	status.peer = channel->peer;
+	status.phase = status.phase ?: phase_of(channel);
+	finish(channel, &status, NULL, 0);
+	rn_record_free_all(&channel->outbox);
+	detach(channel);
+}
+
+const struct rn_trunk_user rn_channel_trunk_user = {
+	.open = rn_server_open,
+	.receive = rn_channel_receive,
+	.emit = rn_channel_emit,
+	.fail = trunk_failed,
+};
+
+static void lock(struct rn_channel *channel) __acquires(&channel->slot.trunk->lock)
+{
+	spin_lock_bh(&channel->slot.trunk->lock);
+}
+
+/* Sends what the caller has made due. The caller holds a reference. */
+static void unlock(struct rn_channel *channel) __releases(&channel->slot.trunk->lock)
+{
+	rn_channel_settle(channel);
+	rn_trunk_pump(channel->slot.trunk);
+	spin_unlock_bh(&channel->slot.trunk->lock);
+}
+
+static void deadline_passed(struct timer_list *timer)
+{
+	struct rn_channel *channel = from_timer(channel, timer, deadline);
+
+	lock(channel);
+	/* An open's timer may fire late: after the accept, or after a shutdown has set it anew. */
+	if (!timer_pending(timer) && channel->timed)
+		rn_channel_abort(channel, -ETIMEDOUT);
+	unlock(channel);
+}
+
+static void set_deadline(struct rn_channel *channel, s32 timeout_ms)
+{
+	channel->timed = timeout_ms >= 0;
+	if (channel->timed)
+		mod_timer(&channel->deadline, jiffies + rn_timeout(timeout_ms));
+}
+
+/* The result has the user's reference alone. */
+struct rn_channel *rn_channel_create(struct rn_owner *owner, gfp_t gfp)
+{
+	struct rn_channel *channel;
+	int err = rn_owner_charge(owner, RN_QUOTA_CHANNELS);
+
+	if (err)
+		return ERR_PTR(err);
+	channel = rn_owner_zalloc(owner, sizeof(*channel), gfp);
+	if (!channel) {
+		rn_owner_uncharge(owner, RN_QUOTA_CHANNELS);
+		return ERR_PTR(-ENOMEM);
+	}
+	kref_init(&channel->ref);
+	channel->owner = owner;
+	INIT_LIST_HEAD(&channel->outbox);
+	INIT_LIST_HEAD(&channel->receipts);
+	timer_setup(&channel->deadline, deadline_passed, 0);
+	return channel;
+}
+
+/* The terms are agreed. */
+void rn_channel_start(struct rn_channel *channel)
+{
+	channel->timed = false;
+	del_timer(&channel->deadline);
+	channel->granted = channel->terms.window;
+	WRITE_ONCE(channel->credit, channel->terms.window);
+	/* rn_channel_room() reads the terms without the lock. */
+	smp_store_release(&channel->state, RN_CHANNEL_OPEN);
+}
+
+static struct rn_body *make_open(struct rn_owner *owner, const struct rn_open_args *args)
+{
+	struct rn_open open = {
+		.max_message = cpu_to_le32(args->terms.max_message),
+		.window = cpu_to_le32(args->terms.window),
+		.uid = cpu_to_le32(args->uid),
+		.space = args->name.space,
+		.name_len = args->name.len,
+	};
+	struct rn_body *body =
+		make_body(owner, sizeof(open) + open.name_len, args->data, args->len);
+
+	if (body) {
+		memcpy(body->bytes, &open, sizeof(open));
+		memcpy(body->bytes + sizeof(open), args->name.bytes, open.name_len);
+	}
+	return body;
+}
+
+struct rn_channel *rn_channel_open(struct rn_owner *owner, const struct rn_open_args *args)
+{
+	struct rn_channel *channel = rn_channel_create(owner, GFP_KERNEL);
+	int err = -ENOMEM;
+
+	if (IS_ERR(channel))
+		return channel;
+	channel->ops = args->ops;
+	channel->context = args->context;
+	channel->peer = args->host;
+	channel->terms = args->terms;
+	channel->greeting = make_open(owner, args);
+
+	rn_channel_get(channel);
+	if (channel->greeting)
+		err = rn_trunk_attach(&channel->slot, owner, &args->host, &rn_channel_trunk_user);
+	if (err) {
+		free_channel(&channel->ref);
+		return ERR_PTR(err);
+	}
+
+	lock(channel);
+	set_deadline(channel, args->timeout_ms);
+	rn_channel_owe(channel, RN_FRAME_OPEN);
+	unlock(channel);
+	return channel;
+}
+
+static int expect(const struct rn_channel *channel, enum rn_channel_state state)
+{
+	if (channel->state == RN_CHANNEL_ENDED)
+		return -EPIPE;
+	return channel->state == state ? 0 : -EBADFD;
+}
+
+int rn_channel_accept(struct rn_channel *channel, const void *data, u32 len)
+{
+	struct rn_accept accept = {
+		.max_message = cpu_to_le32(channel->terms.max_message),
+		.window = cpu_to_le32(channel->terms.window),
+		.uid = cpu_to_le32(channel->uid),
+	};
+	struct rn_body *body = make_body(channel->owner, sizeof(accept), data, len);
+	int err;
+
+	if (!body)
+		return -ENOMEM;
+	memcpy(body->bytes, &accept, sizeof(accept));
+
+	lock(channel);
+	err = expect(channel, RN_CHANNEL_REQUESTED);
+	if (!err) {
+		swap(channel->greeting, body);
+		rn_channel_start(channel);
+		rn_channel_owe(channel, RN_FRAME_ACCEPT);
+		channel->ops->writable(channel);
+	}
+	unlock(channel);
+	kfree(body);
+	return err;
+}
+
+int rn_channel_reject(struct rn_channel *channel, const void *data, u32 len)
+{
+	struct rn_body *body = make_body(channel->owner, 0, data, len);
+	int err;
+
+	if (!body)
+		return -ENOMEM;
+
+	lock(channel);
+	err = expect(channel, RN_CHANNEL_REQUESTED);
+	if (!err) {
+		swap(channel->farewell, body);
+		hang_up(channel, 0, RN_REASON_REJECTED);
+	}
+	unlock(channel);
+	kfree(body);
+	return err;
+}
+
+/* Ends this direction. The channel ends when the peer has ended its own, or at the timeout. */
+int rn_channel_shutdown(struct rn_channel *channel, s32 timeout_ms)
+{
+	int err;
+
+	lock(channel);
+	err = expect(channel, RN_CHANNEL_OPEN);
+	if (!err) {
+		set_deadline(channel, timeout_ms);
+		WRITE_ONCE(channel->shut, true);
+		rn_channel_owe(channel, RN_FRAME_SHUTDOWN);
+		channel->ops->writable(channel);
+	}
+	unlock(channel);
+	return err;
+}
+
+/*
+ * The user is done and hears no more, but still has its reference. What was accepted goes out
+ * first, then the close, with @data if there is memory for it.
+ */
+void rn_channel_close(struct rn_channel *channel, const void *data, u32 len)
+{
+	struct rn_body *body = len ? make_body(channel->owner, 0, data, len) : NULL;
+
+	lock(channel);
+	channel->ops = NULL;
+	if (channel->state != RN_CHANNEL_ENDED)
+		swap(channel->farewell, body);
+	hang_up(channel, -ECANCELED, RN_REASON_NONE);
+	unlock(channel);
+	del_timer_sync(&channel->deadline);
+	kfree(body);
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A channel or a server as a descriptor. */
+#ifndef RN_CHANNEL_OBJECT_H
+#define RN_CHANNEL_OBJECT_H
+
+#include "queue/object.h"
+
+int rn_channel_object_open(struct rn_object *object, union rn_cmd *cmd);
+int rn_channel_object_accept(struct rn_object *object, union rn_cmd *cmd);
+int rn_channel_object_reject(struct rn_object *object, union rn_cmd *cmd);
+int rn_channel_object_shutdown(struct rn_object *object, union rn_cmd *cmd);
+int rn_channel_object_serve(struct rn_object *object, union rn_cmd *cmd);
+
+#endif

@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* From a writer to the trunk's buffer: credit, order and fragments. */
+#include <linux/slab.h>
+
+#include "channel/internal.h"
+
+/* Less room than this is left unused, rather than split a message over it. */
+#define MIN_PART 512
+
+static int check_room(const struct rn_channel *channel, u32 len)
+{
+	/* Pairs with rn_channel_start(). */
+	enum rn_channel_state state = smp_load_acquire(&channel->state);
+
+	if (state != RN_CHANNEL_OPEN)
+		return state == RN_CHANNEL_ENDED ? -EPIPE : -EAGAIN;
+	if (READ_ONCE(channel->shut))
+		return -EPIPE;
+	if (len == RN_LARGEST)
+		len = channel->terms.max_message;
+	if (len > channel->terms.max_message)
+		return -EMSGSIZE;
+	return rn_message_cost(len) > READ_ONCE(channel->credit) ? -EAGAIN : 0;
+}
+
+/* Whether a message of @len would be accepted now. After -EAGAIN, ops->writable will run. */
+int rn_channel_room(struct rn_channel *channel, u32 len)
+{
+	struct rn_trunk *trunk = channel->slot.trunk;
+	int err = check_room(channel, len);
+
+	if (err != -EAGAIN)
+		return err;
+	spin_lock_bh(&trunk->lock);
+	err = check_room(channel, len);
+	channel->blocked |= err == -EAGAIN;
+	spin_unlock_bh(&trunk->lock);
+	return err;
+}
+
+/* Takes over the message, unless it fails. Success means that the peer has room for it. */
+int rn_channel_send(struct rn_channel *channel, struct rn_record *message)
+{
+	struct rn_trunk *trunk = channel->slot.trunk;
+	struct rn_record *receipt = NULL;
+	int err;
+
+	if (message->head.flags & RDMANODE_RECORD_RECEIPT) {
+		receipt = rn_record_create(channel->owner, RDMANODE_RECEIPT, 0, GFP_KERNEL);
+		if (!receipt)
+			return -ENOMEM;
+		receipt->head.tag = message->head.tag;
+	}
+
+	spin_lock_bh(&trunk->lock);
+	err = check_room(channel, message->head.len);
+	if (!err && receipt && channel->nr_receipts >= RDMANODE_MAX_RECEIPTS)
+		err = -ENOBUFS;
+	if (err) {
+		channel->blocked |= err == -EAGAIN;
+		spin_unlock_bh(&trunk->lock);
+		rn_record_free(receipt);
+		return err;
+	}
+
+	WRITE_ONCE(channel->credit, channel->credit - rn_message_cost(message->head.len));
+	channel->accepted++;
+	if (receipt) {
+		receipt->serial = channel->accepted;
+		list_add_tail(&receipt->node, &channel->receipts);
+		channel->nr_receipts++;
+	}
+	list_add_tail(&message->node, &channel->outbox);
+	rn_trunk_want_turn(&channel->slot);
+	rn_trunk_pump(trunk);
+	spin_unlock_bh(&trunk->lock);
+	return 0;
+}
+
+/* The reader has taken messages that cost @credit, and as many @receipts. */
+void rn_channel_consumed(struct rn_channel *channel, u32 credit, u32 receipts)
+{
+	struct rn_trunk *trunk = channel->slot.trunk;
+
+	spin_lock_bh(&trunk->lock);
+	channel->nr_receipts -= receipts;
+	channel->owed += credit;
+	/* The peer is then left with more than the half that its largest message can need. */
+	if (channel->state == RN_CHANNEL_OPEN && channel->owed >= channel->terms.window / 4) {
+		rn_channel_owe(channel, RN_FRAME_ACK);
+		rn_trunk_pump(trunk);
+	}
+	spin_unlock_bh(&trunk->lock);
+}
+
+static void *frame(struct rn_channel *channel, enum rn_frame_type type, u8 flags, u32 len)
+{
+	return rn_trunk_frame(channel->slot.trunk, channel->slot.id, type, flags, len);
+}
+
+/* A frame that is sent once in the channel's life. */
+static void *single_frame(struct rn_channel *channel, enum rn_frame_type type, u32 len)
+{
+	void *body = frame(channel, type, 0, len);
+
+	if (body) {
+		channel->due &= ~BIT(type);
+		channel->sent |= BIT(type);
+	}
+	return body;
+}
+
+/* Each of the following returns false if the buffer has no room for it. */
+static bool emit_greeting(struct rn_channel *channel)
+{
+	enum rn_frame_type type = channel->due & BIT(RN_FRAME_OPEN) ? RN_FRAME_OPEN :
+								      RN_FRAME_ACCEPT;
+	struct rn_body *greeting = channel->greeting;
+	int err;
+
+	if (!(channel->due & BIT(type)))
+		return true;
+	if (greeting->len > rn_trunk_room(channel->slot.trunk))
+		return false;
+	if (type == RN_FRAME_OPEN) {
+		err = rn_trunk_number(&channel->slot);
+		if (err) {
+			channel->due = 0;
+			rn_channel_end(channel, err, NULL, 0);
+			return true;
+		}
+	}
+
+	memcpy(single_frame(channel, type, greeting->len), greeting->bytes, greeting->len);
+	kfree(greeting);
+	channel->greeting = NULL;
+	return true;
+}
+
+static bool emit_ack(struct rn_channel *channel)
+{
+	struct rn_ack *ack;
+
+	if (!(channel->due & BIT(RN_FRAME_ACK)))
+		return true;
+	ack = frame(channel, RN_FRAME_ACK, 0, sizeof(*ack));
+	if (!ack)
+		return false;
+	ack->credit = cpu_to_le32(channel->owed);
+	ack->received = cpu_to_le32(channel->received);
+	channel->granted += channel->owed;
+	channel->owed = 0;
+	channel->due &= ~BIT(RN_FRAME_ACK);
+	return true;
+}
+
+static bool emit_message(struct rn_channel *channel, struct rn_record *message)
+{
+	u8 flags = message->head.flags & RDMANODE_RECORD_RECEIPT ? RN_FRAME_RECEIPT : 0;
+	struct rn_trunk *trunk = channel->slot.trunk;
+	u32 left = message->head.len - channel->out_offset, len;
+	struct rn_begin *begin;
+	void *body;
+
+	if (!channel->begun) {
+		body = frame(channel, RN_FRAME_MESSAGE, flags, left);
+		if (body) {
+			rn_record_get(message, 0, body, left);
+			return true;
+		}
+		if (rn_trunk_room(trunk) < MIN_PART)
+			return false;
+		begin = frame(channel, RN_FRAME_BEGIN, 0, sizeof(*begin));
+		begin->len = cpu_to_le32(left);
+		channel->begun = true;
+	}
+
+	len = min(left, rn_trunk_room(trunk));
+	if (!len)
+		return false;
+	body = frame(channel, RN_FRAME_PART, len == left ? flags : 0, len);
+	rn_record_get(message, channel->out_offset, body, len);
+	channel->begun = len < left;
+	channel->out_offset = channel->begun ? channel->out_offset + len : 0;
+	return !channel->begun;
+}
+
+static bool emit_messages(struct rn_channel *channel)
+{
+	struct rn_record *message, *next;
+
+	list_for_each_entry_safe(message, next, &channel->outbox, node) {
+		if (!emit_message(channel, message))
+			return false;
+		channel->uncredited += rn_message_cost(message->head.len);
+		list_del(&message->node);
+		rn_record_free(message);
+	}
+	return true;
+}
+
+static bool emit_ending(struct rn_channel *channel)
+{
+	u32 len = channel->farewell ? channel->farewell->len : 0;
+	struct rn_close *close;
+
+	if (channel->due & BIT(RN_FRAME_SHUTDOWN) && !single_frame(channel, RN_FRAME_SHUTDOWN, 0))
+		return false;
+	if (!(channel->due & BIT(RN_FRAME_CLOSE)) &&
+	    !(channel->sent & channel->heard & BIT(RN_FRAME_SHUTDOWN)))
+		return true;
+
+	close = single_frame(channel, RN_FRAME_CLOSE, sizeof(*close) + len);
+	if (!close)
+		return false;
+	close->reason = cpu_to_le32(channel->reason);
+	close->received = cpu_to_le32(channel->received);
+	if (len)
+		memcpy(close + 1, channel->farewell->bytes, len);
+	return true;
+}
+
+bool rn_channel_emit(struct rn_slot *slot)
+{
+	struct rn_channel *channel = rn_channel_of(slot);
+
+	if (!(channel->sent & BIT(RN_FRAME_CLOSE)) &&
+	    !(emit_greeting(channel) && emit_ack(channel) && emit_messages(channel) &&
+	      emit_ending(channel)))
+		return true;
+	rn_channel_settle(channel);
+	return false;
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The one table of commands, for ioctl and io_uring alike. */
+#include <linux/nospec.h>
+#include <linux/uaccess.h>
+
+#include "channel/object.h"
+#include "connection/connection.h"
+#include "device/device.h"
+#include "mesh/object.h"
+
+typedef int (*command_fn)(struct rn_object *object, union rn_cmd *cmd);
+
+struct command {
+	unsigned int number;
+	u32 flags; /* those that it knows */
+	command_fn any_kind; /* runs without the object's lock */
+	command_fn by_kind[RDMANODE_MESH + 1];
+};
+
+static int query(struct rn_object *object, union rn_cmd *cmd);
+
+static int status(struct rn_object *object, union rn_cmd *cmd)
+{
+	cmd->status = (struct rdmanode_cmd_status){ .kind = rn_object_ops(object)->kind };
+	cmd->status.ended = rn_queue_status(&object->queue, &cmd->status.status);
+	return 0;
+}
+
+#define COMMAND(name, ...) \
+	[_IOC_NR(RDMANODE_CMD_##name)] = { .number = RDMANODE_CMD_##name, __VA_ARGS__ }
+#define ON(kind, run) .by_kind[RDMANODE_##kind] = run
+
+/* clang-format off */
+static const struct command commands[] = {
+	COMMAND(QUERY, .any_kind = query),
+	COMMAND(STATUS, .any_kind = status),
+	COMMAND(WAIT),
+	COMMAND(LISTEN, ON(BLANK, rn_listener_listen)),
+	COMMAND(SERVE, ON(BLANK, rn_channel_object_serve)),
+	COMMAND(TAKE, .flags = RDMANODE_TAKE_NONBLOCK,
+		ON(LISTENER, rn_device_take), ON(SERVER, rn_device_take)),
+	COMMAND(RESOLVE, ON(BLANK, rn_connection_resolve)),
+	COMMAND(CONNECT, ON(CONNECTION, rn_connection_connect)),
+	COMMAND(READY, ON(CONNECTION, rn_connection_ready)),
+	COMMAND(OPEN, .flags = RDMANODE_OPEN_UID, ON(BLANK, rn_channel_object_open)),
+	COMMAND(ACCEPT, ON(CONNECTION, rn_connection_accept),
+		ON(CHANNEL, rn_channel_object_accept)),
+	COMMAND(REJECT, ON(CONNECTION, rn_connection_reject),
+		ON(CHANNEL, rn_channel_object_reject)),
+	COMMAND(SHUTDOWN, ON(CONNECTION, rn_connection_shutdown),
+		ON(CHANNEL, rn_channel_object_shutdown)),
+	COMMAND(ENDPOINT, ON(BLANK, rn_mesh_object_endpoint)),
+	COMMAND(GATHER, ON(MESH, rn_mesh_object_gather)),
+	COMMAND(HANDSHAKE, ON(MESH, rn_mesh_object_handshake)),
+	COMMAND(JOIN, ON(BLANK, rn_mesh_object_join)),
+	COMMAND(BARRIER, ON(MESH, rn_mesh_object_barrier)),
+	COMMAND(LEAVE, ON(MESH, rn_mesh_object_leave)),
+};
+/* clang-format on */
+
+static int query(struct rn_object *object, union rn_cmd *cmd)
+{
+	cmd->query.abi_version = RDMANODE_ABI_VERSION;
+	cmd->query.commands = GENMASK_ULL(ARRAY_SIZE(commands) - 1, 0);
+	return 0;
+}
+
+static int run(const struct command *command, struct rn_object *object, union rn_cmd *cmd)
+{
+	command_fn fn;
+	int ret;
+
+	if (command->any_kind)
+		return command->any_kind(object, cmd);
+	if (mutex_lock_killable(&object->lock))
+		return -EINTR;
+	fn = command->by_kind[object->ops->kind];
+	ret = fn ? fn(object, cmd) : -EBADFD;
+	mutex_unlock(&object->lock);
+	return ret;
+}
+
+/* Never gives -EAGAIN, which would send an io_uring command to a worker thread. */
+long rn_command(struct rn_object *object, unsigned int number, void __user *arg, bool may_wait)
+{
+	const struct command *command;
+	union rn_cmd cmd;
+	size_t size;
+	int ret;
+
+	if (_IOC_TYPE(number) != RDMANODE_IOCTL || _IOC_NR(number) >= ARRAY_SIZE(commands))
+		return -ENOTTY;
+	command = &commands[array_index_nospec(_IOC_NR(number), ARRAY_SIZE(commands))];
+	size = _IOC_SIZE(command->number);
+	if (_IOC_DIR(number) != _IOC_DIR(command->number) || _IOC_SIZE(number) < size)
+		return -EINVAL;
+	ret = copy_struct_from_user(&cmd, size, arg, _IOC_SIZE(number));
+	if (ret)
+		return ret;
+	if (cmd.flags & ~command->flags)
+		return -EINVAL;
+
+	/* It writes its results itself, because it must put the record back if that fails. */
+	if (command->number == RDMANODE_CMD_WAIT)
+		return cmd.wait.timeout_ms && !may_wait ? -EINVAL : rn_wait(object, &cmd.wait, arg);
+
+	ret = run(command, object, &cmd);
+	if (_IOC_DIR(number) & _IOC_READ && copy_to_user(arg, &cmd, size))
+		return -EFAULT;
+	return ret == -EAGAIN ? -ENOBUFS : ret;
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/anon_inodes.h>
+#include <linux/file.h>
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+
+#include "base/compat.h"
+#include "device/device.h"
+#include "queue/backlog.h"
+
+/* Without FMODE_NOWAIT, io_uring would read and write from a worker thread. */
+static void set_mode(struct file *file)
+{
+	stream_open(file_inode(file), file);
+	file->f_mode |= FMODE_NOWAIT;
+}
+
+static int device_open(struct inode *inode, struct file *file)
+{
+	struct rn_owner *owner = rn_owner_create();
+
+	if (!owner)
+		return -ENOMEM;
+	file->private_data = rn_object_create(owner, GFP_KERNEL);
+	rn_owner_put(owner);
+	set_mode(file);
+	return file->private_data ? 0 : -ENOMEM;
+}
+
+static int device_release(struct inode *inode, struct file *file)
+{
+	rn_object_release(file->private_data);
+	return 0;
+}
+
+static bool may_wait(const struct kiocb *iocb)
+{
+	return !(iocb->ki_flags & IOCB_NOWAIT) && !(iocb->ki_filp->f_flags & O_NONBLOCK);
+}
+
+static ssize_t device_read(struct kiocb *iocb, struct iov_iter *to)
+{
+	return rn_read(iocb->ki_filp->private_data, to, may_wait(iocb));
+}
+
+static ssize_t device_write(struct kiocb *iocb, struct iov_iter *from)
+{
+	return rn_write(iocb->ki_filp->private_data, from, may_wait(iocb));
+}
+
+static __poll_t device_poll(struct file *file, poll_table *table)
+{
+	struct rn_object *object = file->private_data;
+	__poll_t events;
+
+	poll_wait(file, &object->queue.wait, table);
+	events = rn_queue_poll(&object->queue);
+	if (poll_requested_events(table) & (EPOLLOUT | EPOLLWRNORM) && rn_writable(object))
+		events |= EPOLLOUT | EPOLLWRNORM;
+	return events;
+}
+
+static long device_ioctl(struct file *file, unsigned int number, unsigned long arg)
+{
+	return rn_command(file->private_data, number, (void __user *)arg, true);
+}
+
+static int device_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
+{
+	const u64 *payload = rn_uring_payload(cmd);
+
+	/* On a polled ring nothing would ever complete it. */
+	if (issue_flags & IO_URING_F_IOPOLL)
+		return -EOPNOTSUPP;
+	return rn_command(cmd->file->private_data, cmd->cmd_op,
+			  u64_to_user_ptr(READ_ONCE(*payload)), false);
+}
+
+static const struct file_operations fops = {
+	.owner = THIS_MODULE,
+	.open = device_open,
+	.release = device_release,
+	.read_iter = device_read,
+	.write_iter = device_write,
+	.poll = device_poll,
+	.unlocked_ioctl = device_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.uring_cmd = device_uring_cmd,
+};
+
+/* The request stays in the backlog unless it gets a descriptor. */
+int rn_device_take(struct rn_object *object, union rn_cmd *cmd)
+{
+	struct rn_object *request = rn_backlog_peek(object->backlog);
+	struct file *file;
+	int fd;
+
+	if (!request)
+		return -ENOMSG;
+	fd = get_unused_fd_flags(O_CLOEXEC);
+	if (fd < 0)
+		return fd;
+	file = anon_inode_getfile("[rdmanode]", &fops, request,
+				  O_RDWR | (cmd->flags & RDMANODE_TAKE_NONBLOCK ? O_NONBLOCK : 0));
+	if (IS_ERR(file)) {
+		put_unused_fd(fd);
+		return PTR_ERR(file);
+	}
+	set_mode(file);
+	rn_backlog_remove(object->backlog, request);
+	fd_install(fd, file);
+	return fd;
+}
+
+/* Open to all, like rdma_cm's device: quotas hold each user to a share. */
+static struct miscdevice device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "rdmanode",
+	.mode = 0666,
+	.fops = &fops,
+};
+
+int rn_device_init(void)
+{
+	return misc_register(&device);
+}
+
+void rn_device_exit(void)
+{
+	misc_deregister(&device);
+}

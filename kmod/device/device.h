@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* /dev/rdmanode: the file operations of every descriptor. */
+#ifndef RN_DEVICE_H
+#define RN_DEVICE_H
+
+#include <linux/fs.h>
+
+#include "queue/object.h"
+
+int rn_device_init(void);
+void rn_device_exit(void);
+int rn_device_take(struct rn_object *object, union rn_cmd *cmd);
+
+/* command.c */
+long rn_command(struct rn_object *object, unsigned int number, void __user *arg, bool may_wait);
+
+/* read.c and write.c */
+ssize_t rn_read(struct rn_object *object, struct iov_iter *to, bool may_wait);
+int rn_wait(struct rn_object *object, struct rdmanode_cmd_wait *args,
+	    struct rdmanode_cmd_wait __user *user);
+ssize_t rn_write(struct rn_object *object, struct iov_iter *from, bool may_wait);
+bool rn_writable(struct rn_object *object);
+
+#endif

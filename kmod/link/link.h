@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A link moves buffers, whole and in order, between two trunks. */
+#ifndef RN_LINK_H
+#define RN_LINK_H
+
+#include <linux/rdmanode.h>
+
+#define RN_LINK_BUFFER 16384
+/* Buffers that may be on their way out. Few, as a new frame waits behind all of them. */
+#define RN_LINK_SENDS 8
+/* Buffers that the peer may send before it hears from us. */
+#define RN_LINK_DEPTH 16
+
+struct net;
+struct rn_cm_request;
+struct rn_link;
+
+/* The user serialises these, and calls none after close or once it has heard of the end. */
+struct rn_link_ops {
+	/* The buffer to fill next. Fewer than RN_LINK_SENDS may be on their way. */
+	void *(*buffer)(struct rn_link *link);
+	void (*send)(struct rn_link *link, u32 len);
+	void (*close)(struct rn_link *link);
+};
+
+/* Never called from within one of the link's ops. Only @released may sleep. */
+struct rn_link_user {
+	/* A QP link is connected. The accepting end may have received already. */
+	void (*up)(void *context, const void *data, u32 len);
+	void (*received)(void *context, const void *buffer, u32 len);
+	void (*sent)(void *context);
+	/* Once, also after close. A dial that was rejected has private data. */
+	void (*down)(void *context, const struct rdmanode_status *status, const void *data,
+		     u32 len);
+	/* The last call. The link is gone. */
+	void (*released)(void *context);
+};
+
+struct rn_link {
+	const struct rn_link_ops *ops;
+	const struct rn_link_user *user;
+	void *context;
+	/* How long after an outage traffic may take to flow again. */
+	unsigned int recovery_ms;
+};
+
+/* A link does nothing until the user has set @user and @context and started it. */
+struct rn_link *rn_qp_link_create(const void *hello, u32 len, unsigned int timeout_ms);
+void rn_qp_link_dial(struct rn_link *link, struct net *net, const struct rdmanode_addr *peer);
+void rn_qp_link_accept(struct rn_link *link, const struct rn_cm_request *request);
+
+/* Both ends are connected from the start. Closing one closes both. */
+int rn_memory_link_create(struct rn_link *ends[2]);
+
+#endif

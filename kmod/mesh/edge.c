@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A mesh's channels, and how their callbacks hand news to the mesh's work. */
+#include <linux/slab.h>
+
+#include "base/module.h"
+#include "mesh/mesh.h"
+
+/* Unauthenticated opens that may wait, beyond the two that each rank may have. */
+#define SPARE_STRANGERS 64
+
+static struct rn_edge *lock_news(struct rn_channel *channel) __acquires(news_lock)
+{
+	struct rn_edge *edge = channel->context;
+
+	spin_lock(&edge->mesh->news_lock);
+	return edge;
+}
+
+static void publish(struct rn_edge *edge) __releases(news_lock)
+{
+	struct rn_mesh *mesh = edge->mesh;
+
+	if (list_empty(&edge->news))
+		list_add_tail(&edge->news, &mesh->news);
+	spin_unlock(&mesh->news_lock);
+	queue_work(rn_wq, &mesh->work);
+}
+
+/* A greeting of the wrong length fails its check like any other bad one. */
+static int opened(struct rn_channel *channel, const void *data, u32 len)
+{
+	struct rn_edge *edge = lock_news(channel);
+
+	memcpy_and_pad(&edge->heard, sizeof(edge->heard), data, len, 0);
+	edge->greeted = true;
+	publish(edge);
+	return 0;
+}
+
+static void deliver(struct rn_channel *channel, struct rn_record *record)
+{
+	struct rn_edge *edge = channel->context;
+
+	if (edge->for_reader && record->head.type == RDMANODE_MESSAGE) {
+		record->head.rank = edge->rank;
+		rn_queue_push(&edge->mesh->object->queue, record);
+		return;
+	}
+	lock_news(channel);
+	list_add_tail(&record->node, &edge->inbox);
+	publish(edge);
+}
+
+static void writable(struct rn_channel *channel)
+{
+	struct rn_edge *edge = channel->context;
+
+	if (edge->outgoing)
+		rn_queue_wake(&edge->mesh->object->queue, EPOLLOUT | EPOLLWRNORM);
+}
+
+static void ended(struct rn_channel *channel, const struct rdmanode_status *status,
+		  const void *data, u32 len)
+{
+	struct rn_edge *edge = lock_news(channel);
+
+	edge->ended = true;
+	edge->status = *status;
+	edge->has_notice = len >= sizeof(edge->notice);
+	if (edge->has_notice)
+		memcpy(&edge->notice, data, sizeof(edge->notice));
+	publish(edge);
+	/* A writer that waits for this rank must learn that it has left. */
+	writable(channel);
+}
+
+static const struct rn_channel_ops ops = {
+	.opened = opened,
+	.deliver = deliver,
+	.writable = writable,
+	.ended = ended,
+};
+
+static struct rn_edge *create(struct rn_mesh *mesh, enum rn_edge_kind kind, gfp_t gfp)
+{
+	struct rn_edge *edge = rn_owner_zalloc(mesh->owner, sizeof(*edge), gfp);
+
+	if (edge) {
+		edge->mesh = mesh;
+		edge->kind = kind;
+		INIT_LIST_HEAD(&edge->news);
+		INIT_LIST_HEAD(&edge->inbox);
+	}
+	return edge;
+}
+
+struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank)
+{
+	struct rn_edge *edge = create(mesh, kind, GFP_KERNEL);
+	struct rn_open_args args = {
+		.ops = &ops,
+		.context = edge,
+		.host = rn_mesh_address(mesh, rank),
+		.name = mesh->join.server.name,
+		.terms = kind == RN_EDGE_DATA ? mesh->data_terms : mesh->server.terms,
+		.uid = RN_ANY_UID,
+		.timeout_ms = RDMANODE_FOREVER,
+		.len = sizeof(edge->said),
+	};
+	struct rn_channel *channel;
+
+	lockdep_assert_held(&mesh->lock);
+	if (!edge)
+		return ERR_PTR(-ENOMEM);
+	edge->outgoing = true;
+	edge->rank = rank;
+	rn_auth_ask(edge);
+	args.data = &edge->said;
+	if (kind != RN_EDGE_JOIN)
+		rn_name_make(&args.name, RN_SPACE_RANK, mesh->table[rank].id, RN_ID_SIZE);
+
+	channel = rn_channel_open(mesh->owner, &args);
+	if (IS_ERR(channel)) {
+		kfree(edge);
+		return ERR_CAST(channel);
+	}
+	edge->channel = channel;
+	list_add_tail(&edge->node, &mesh->edges);
+	return edge;
+}
+
+/* From a server's request callback. @kind tells only a join from the rest. */
+int rn_edge_request(struct rn_mesh *mesh, enum rn_edge_kind kind, struct rn_channel *channel,
+		    const void *data, u32 len)
+{
+	struct rn_edge *edge = create(mesh, kind, GFP_ATOMIC);
+	bool room;
+
+	if (!edge)
+		return -ENOMEM;
+	edge->channel = channel;
+	edge->state = RN_EDGE_ASKED;
+	channel->ops = &ops;
+	channel->context = edge;
+
+	spin_lock(&mesh->news_lock);
+	room = mesh->strangers < 2 * mesh->size + SPARE_STRANGERS;
+	if (room) {
+		mesh->strangers++;
+		list_add_tail(&edge->node, &mesh->arrivals);
+	}
+	spin_unlock(&mesh->news_lock);
+	if (room)
+		return opened(channel, data, len);
+	kfree(edge);
+	return -EBUSY;
+}
+
+static bool is_stranger(const struct rn_edge *edge)
+{
+	return !edge->outgoing && edge->state != RN_EDGE_UP;
+}
+
+/* The other end has proved itself. */
+void rn_edge_set_up(struct rn_edge *edge)
+{
+	spin_lock_bh(&edge->mesh->news_lock);
+	edge->mesh->strangers -= is_stranger(edge);
+	spin_unlock_bh(&edge->mesh->news_lock);
+	edge->state = RN_EDGE_UP;
+}
+
+/* A channel that has ended is no error here: its news is on the way, and says more. */
+int rn_edge_send(struct rn_edge *edge, const void *head, u32 head_len, const void *rest, u32 len)
+{
+	struct rn_record *message =
+		rn_record_create(edge->mesh->owner, RDMANODE_MESSAGE, head_len + len, GFP_KERNEL);
+	int err;
+
+	if (!message)
+		return -ENOMEM;
+	rn_record_put(message, 0, head, head_len);
+	rn_record_put(message, head_len, rest, len);
+	err = rn_channel_send(edge->channel, message);
+	if (err)
+		rn_record_free(message);
+	/* A rank that follows the protocol always has room for it. */
+	if (err == -EAGAIN || err == -EMSGSIZE)
+		return -EPROTO;
+	return err == -EPIPE ? 0 : err;
+}
+
+/* Frees the edge. The peer is told @why, if there is one. */
+void rn_edge_close(struct rn_edge *edge, const struct rdmanode_status *why)
+{
+	struct rn_mesh *mesh = edge->mesh;
+	struct rn_notice notice = {};
+
+	lockdep_assert_held(&mesh->lock);
+	if (why) {
+		notice.reason = cpu_to_le32(rn_reason(-why->error));
+		notice.cause = cpu_to_le32(rn_reason(-why->cause));
+		notice.phase = cpu_to_le32(why->phase);
+		notice.rank = cpu_to_le32(why->rank);
+		notice.reporter = cpu_to_le32(why->reporter);
+	}
+	rn_channel_close(edge->channel, &notice, why ? sizeof(notice) : 0);
+	rn_channel_put(edge->channel);
+
+	spin_lock_bh(&mesh->news_lock);
+	list_del(&edge->news);
+	mesh->strangers -= is_stranger(edge);
+	spin_unlock_bh(&mesh->news_lock);
+	list_del(&edge->node);
+	rn_record_free_all(&edge->inbox);
+	kfree(edge);
+}
+
+/* Turns a stranger away, at no cost to the mesh. */
+void rn_edge_refuse(struct rn_edge *edge, int err)
+{
+	struct rdmanode_status why = rn_mesh_blame(edge->mesh, err, le32_to_cpu(edge->heard.from));
+
+	rn_edge_close(edge, &why);
+}
+
+void rn_edge_close_all(struct rn_mesh *mesh, const struct rdmanode_status *why)
+{
+	struct rn_edge *edge, *next;
+
+	spin_lock_bh(&mesh->news_lock);
+	list_splice_tail_init(&mesh->arrivals, &mesh->edges);
+	spin_unlock_bh(&mesh->news_lock);
+	list_for_each_entry_safe(edge, next, &mesh->edges, node) {
+		rn_edge_close(edge, why);
+		cond_resched();
+	}
+}
+
+struct news {
+	bool greeted;
+	bool ended;
+	struct list_head messages;
+};
+
+static struct rn_edge *next_news(struct rn_mesh *mesh, struct news *news)
+{
+	struct rn_edge *edge;
+
+	spin_lock_bh(&mesh->news_lock);
+	list_splice_tail_init(&mesh->arrivals, &mesh->edges);
+	edge = list_first_entry_or_null(&mesh->news, struct rn_edge, news);
+	if (edge) {
+		list_del_init(&edge->news);
+		INIT_LIST_HEAD(&news->messages);
+		list_splice_init(&edge->inbox, &news->messages);
+		news->greeted = edge->greeted;
+		news->ended = edge->ended;
+		edge->greeted = false;
+	}
+	spin_unlock_bh(&mesh->news_lock);
+	return edge;
+}
+
+/* Handles each edge's news in the order in which it happened. */
+void rn_edge_run_news(struct rn_mesh *mesh)
+{
+	struct rn_record *message;
+	struct rn_edge *edge;
+	struct news news;
+
+	/* Bounded, so that a flood of strangers cannot keep the lock from the rank's own calls. */
+	for (int budget = 256; budget--;) {
+		bool open;
+
+		edge = next_news(mesh, &news);
+		if (!edge)
+			return;
+		open = !news.greeted || rn_edge_greeted(edge);
+		list_for_each_entry(message, &news.messages, node)
+			open = open && rn_edge_message(edge, message);
+		rn_record_free_all(&news.messages);
+		if (open && news.ended)
+			rn_edge_ended(edge);
+	}
+	queue_work(rn_wq, &mesh->work);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a descriptor refers to. It begins blank, and its first command gives it a kind. */
+#ifndef RN_OBJECT_H
+#define RN_OBJECT_H
+
+#include <linux/mutex.h>
+
+#include "queue/queue.h"
+
+struct rn_backlog;
+struct rn_channel;
+struct rn_object;
+
+union rn_cmd {
+	u32 flags;
+	struct rdmanode_cmd_query query;
+	struct rdmanode_cmd_status status;
+	struct rdmanode_cmd_wait wait;
+	struct rdmanode_cmd_plain plain;
+	struct rdmanode_cmd_timed timed;
+	struct rdmanode_cmd_listen listen;
+	struct rdmanode_cmd_resolve resolve;
+	struct rdmanode_cmd_offer offer;
+	struct rdmanode_cmd_serve serve;
+	struct rdmanode_cmd_open open;
+	struct rdmanode_cmd_endpoint endpoint;
+	struct rdmanode_cmd_gather gather;
+	struct rdmanode_cmd_join join;
+};
+
+struct rn_object_ops {
+	enum rdmanode_kind kind;
+	/* Nothing may touch the object once this returns. */
+	void (*release)(struct rn_object *object);
+	/* For kinds that carry messages. The channel lasts as long as the object. */
+	struct rn_channel *(*channel_to)(struct rn_object *object, u32 rank);
+	struct rn_channel *(*channel_from)(struct rn_object *object, u32 rank);
+};
+
+/* Owned by its file, or before that by a backlog. */
+struct rn_object {
+	struct rn_queue queue;
+	struct rn_owner *owner;
+	struct mutex lock; /* serialises commands */
+	const struct rn_object_ops *ops; /* set once, after @state */
+	void *state;
+	struct rn_backlog *backlog; /* of a listener or a server */
+	struct list_head waiting; /* in a backlog */
+	u32 blocked_rank;
+};
+
+struct rn_object *rn_object_create(struct rn_owner *owner, gfp_t gfp);
+void rn_object_free(struct rn_object *object);
+void rn_object_release(struct rn_object *object);
+void *rn_copy_data(u64 address, u32 len, u32 limit);
+
+static inline void rn_object_become(struct rn_object *object, const struct rn_object_ops *ops,
+				    void *state)
+{
+	WRITE_ONCE(object->state, state);
+	/* Readers and writers do not take the lock. */
+	smp_store_release(&object->ops, ops);
+}
+
+static inline const struct rn_object_ops *rn_object_ops(struct rn_object *object)
+{
+	/* Pairs with rn_object_become(). */
+	return smp_load_acquire(&object->ops);
+}
+
+#endif

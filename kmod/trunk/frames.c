@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The fast path of a trunk: slots, frames in and out, link credits and coalescing. */
+#include <linux/nospec.h>
+
+#include "trunk/trunk.h"
+
+/* So that credits never answer credits, they go alone only once this many are owed. */
+#define CREDIT_BATCH (RN_LINK_DEPTH / 2)
+
+#define SLOT_GFP (GFP_ATOMIC | __GFP_NOWARN)
+
+/* Puts a slot on the trunk, as yet without a number. */
+void rn_trunk_enlist(struct rn_trunk *trunk, struct rn_slot *slot)
+{
+	lockdep_assert_held(&trunk->lock);
+	kref_get(&trunk->ref);
+	slot->trunk = trunk;
+	slot->id = RN_NO_SLOT;
+	INIT_LIST_HEAD(&slot->turn);
+	list_add_tail(&slot->attached, &trunk->attached);
+}
+
+/* The dialler numbers a slot when it is about to send the open. */
+int rn_trunk_number(struct rn_slot *slot)
+{
+	struct rn_trunk *trunk = slot->trunk;
+	u32 id;
+	int err = xa_alloc(&trunk->slots, &id, slot, XA_LIMIT(0, trunk->nr_slots - 1), SLOT_GFP);
+
+	if (err)
+		return err == -EBUSY ? -ENOSPC : err;
+	slot->id = id;
+	return 0;
+}
+
+/* The acceptor takes the number that the open came with. */
+int rn_trunk_bind(struct rn_trunk *trunk, struct rn_slot *slot, u32 id)
+{
+	int err = xa_insert(&trunk->slots, id, slot, SLOT_GFP);
+
+	if (err)
+		return err;
+	rn_trunk_enlist(trunk, slot);
+	slot->id = id;
+	return 0;
+}
+
+/* The dialler keeps the number out of use until the peer's close has come. */
+void rn_trunk_detach(struct rn_slot *slot, bool peer_closed)
+{
+	struct rn_trunk *trunk = slot->trunk;
+
+	lockdep_assert_held(&trunk->lock);
+	list_del_init(&slot->attached);
+	list_del_init(&slot->turn);
+	trunk->idle_ms = 0;
+	if (slot->id == RN_NO_SLOT)
+		return;
+	if (peer_closed || !trunk->dialler)
+		xa_erase(&trunk->slots, slot->id);
+	else /* replaces an entry, so it allocates nothing */
+		xa_store(&trunk->slots, slot->id, xa_mk_value(0), SLOT_GFP);
+}
+
+/* The slot has something to send. The caller pumps, unless a frame is being received. */
+void rn_trunk_want_turn(struct rn_slot *slot)
+{
+	lockdep_assert_held(&slot->trunk->lock);
+	if (list_empty(&slot->turn) && !list_empty(&slot->attached))
+		list_add_tail(&slot->turn, &slot->trunk->turns);
+}
+
+static u32 frame_size(u32 len)
+{
+	return sizeof(struct rn_frame) + ALIGN(len, RN_FRAME_ALIGN);
+}
+
+/* Adds a frame to the buffer and returns its body to be filled, or NULL if it does not fit. */
+void *rn_trunk_frame(struct rn_trunk *trunk, u32 id, enum rn_frame_type type, u8 flags, u32 len)
+{
+	struct rn_frame *frame = trunk->out + trunk->out_len;
+
+	if (frame_size(len) > trunk->out_size - trunk->out_len)
+		return NULL;
+	trunk->out_len += frame_size(len);
+	/* The padding. With no body this is the header, which is written next. */
+	memset(trunk->out + trunk->out_len - RN_FRAME_ALIGN, 0, RN_FRAME_ALIGN);
+	frame->slot = cpu_to_le32(id);
+	frame->type = type;
+	frame->flags = flags;
+	frame->len = cpu_to_le16(len);
+	return frame->body;
+}
+
+/* Both of these return true if the buffer is full. */
+static bool emit_refusals(struct rn_trunk *trunk)
+{
+	while (trunk->nr_refusals) {
+		u8 *reason = memchr_inv(trunk->refusals + trunk->first_refusal, 0,
+					trunk->nr_slots - trunk->first_refusal);
+		struct rn_close *close;
+
+		trunk->first_refusal = reason - trunk->refusals;
+		close = rn_trunk_frame(trunk, trunk->first_refusal, RN_FRAME_CLOSE, 0,
+				       sizeof(*close));
+		if (!close)
+			return true;
+		*close = (struct rn_close){ .reason = cpu_to_le32(*reason) };
+		*reason = 0;
+		trunk->nr_refusals--;
+	}
+	return false;
+}
+
+static bool emit_turns(struct rn_trunk *trunk)
+{
+	while (!list_empty(&trunk->turns)) {
+		struct rn_slot *slot = list_first_entry(&trunk->turns, struct rn_slot, turn);
+
+		list_del_init(&slot->turn);
+		if (trunk->user->emit(slot)) {
+			rn_trunk_want_turn(slot);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool should_send(const struct rn_trunk *trunk, bool full)
+{
+	/* The last credit is kept for returning credits, so two full ends recover. */
+	if (trunk->owed >= CREDIT_BATCH)
+		return trunk->credits;
+	if (trunk->credits <= 1)
+		return false;
+	/* While the link is busy, frames gather; the next completion sends them. */
+	return full || (!trunk->in_flight &&
+			(trunk->beat || trunk->out_len > sizeof(struct rn_buffer_head)));
+}
+
+void rn_trunk_pump(struct rn_trunk *trunk)
+{
+	lockdep_assert_held(&trunk->lock);
+	while (trunk->may_send && trunk->in_flight < RN_LINK_SENDS) {
+		struct rn_buffer_head *head;
+
+		if (!trunk->out) {
+			trunk->out = trunk->link->ops->buffer(trunk->link);
+			trunk->out_len = sizeof(*head);
+		}
+		if (!should_send(trunk, emit_refusals(trunk) || emit_turns(trunk)))
+			break;
+
+		head = trunk->out;
+		*head = (struct rn_buffer_head){ .credits = cpu_to_le16(trunk->owed) };
+		trunk->link->ops->send(trunk->link, trunk->out_len);
+		trunk->out = NULL;
+		trunk->owed = 0;
+		trunk->beat = false;
+		trunk->credits--;
+		trunk->in_flight++;
+	}
+}
+
+static int receive_open(struct rn_trunk *trunk, u32 id, const struct rn_frame *frame)
+{
+	int err;
+
+	if (trunk->dialler || trunk->refusals[id])
+		return -EPROTO;
+	trunk->idle_ms = 0;
+	err = trunk->user->open(trunk, frame);
+	if (!err || err == -EPROTO)
+		return err;
+
+	trunk->refusals[id] = rn_reason(err);
+	trunk->first_refusal = trunk->nr_refusals++ ? min(trunk->first_refusal, id) : id;
+	return 0;
+}
+
+static int receive_frame(struct rn_trunk *trunk, const struct rn_frame *frame)
+{
+	u32 id = le32_to_cpu(frame->slot);
+	void *slot;
+
+	if (id >= trunk->nr_slots || frame->type < RN_FRAME_OPEN || frame->type > RN_FRAME_CLOSE)
+		return -EPROTO;
+	id = array_index_nospec(id, trunk->nr_slots);
+	slot = xa_load(&trunk->slots, id);
+
+	if (frame->type == RN_FRAME_OPEN)
+		return slot ? -EPROTO : receive_open(trunk, id, frame);
+	/* The acceptor forgets a slot when it has sent its close; frames may still cross that. */
+	if (!slot)
+		return trunk->dialler ? -EPROTO : 0;
+	if (!xa_is_value(slot))
+		return trunk->user->receive(slot, frame);
+	if (frame->type == RN_FRAME_CLOSE)
+		xa_erase(&trunk->slots, id);
+	return 0;
+}
+
+static int receive_buffer(struct rn_trunk *trunk, const void *buffer, u32 len)
+{
+	const struct rn_buffer_head *head = buffer;
+
+	if (len < sizeof(*head) || !IS_ALIGNED(len, RN_FRAME_ALIGN))
+		return -EPROTO;
+	trunk->credits += le16_to_cpu(head->credits);
+	if (trunk->credits > trunk->depth || ++trunk->owed > RN_LINK_DEPTH)
+		return -EPROTO;
+
+	for (u32 at = sizeof(*head); at < len;) {
+		const struct rn_frame *frame = buffer + at;
+
+		at += frame_size(le16_to_cpu(frame->len));
+		if (at > len || receive_frame(trunk, frame))
+			return -EPROTO;
+	}
+	return 0;
+}
+
+void rn_trunk_received(void *context, const void *buffer, u32 len)
+{
+	struct rn_trunk *trunk = context;
+
+	spin_lock_bh(&trunk->lock);
+	if (trunk->state != RN_TRUNK_DOWN) {
+		trunk->silent_ms = 0;
+		trunk->may_send = true;
+		if (trunk->state == RN_TRUNK_DIALLING || receive_buffer(trunk, buffer, len))
+			rn_trunk_fail(trunk, -EPROTO, 0);
+		rn_trunk_pump(trunk);
+	}
+	spin_unlock_bh(&trunk->lock);
+}
+
+void rn_trunk_sent(void *context)
+{
+	struct rn_trunk *trunk = context;
+
+	spin_lock_bh(&trunk->lock);
+	trunk->in_flight--;
+	rn_trunk_pump(trunk);
+	spin_unlock_bh(&trunk->lock);
+}

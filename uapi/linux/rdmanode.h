@@ -1,0 +1,332 @@
+/* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR MIT) */
+/*
+ * The interface of /dev/rdmanode. Documentation/uapi.md has the sequences and the errors.
+ *
+ * Every struct has the same layout in 32-bit and 64-bit programs and no implicit padding.
+ * Reserved fields and unknown flags must be zero.
+ */
+#ifndef _UAPI_LINUX_RDMANODE_H
+#define _UAPI_LINUX_RDMANODE_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define RDMANODE_ABI_VERSION 1
+
+#define RDMANODE_MAX_NAME 128
+#define RDMANODE_MAX_DATA 4096 /* private data on a channel */
+#define RDMANODE_MAX_MESSAGE (1U << 20)
+#define RDMANODE_MAX_WINDOW (1U << 26)
+#define RDMANODE_MAX_BACKLOG 65536
+#define RDMANODE_MAX_RECEIPTS 4096 /* asked for and not yet read, on one channel */
+#define RDMANODE_MAX_RANKS 16384
+#define RDMANODE_MAX_SECRET 4096
+
+#define RDMANODE_DEFAULT_MESSAGE (1U << 16)
+#define RDMANODE_DEFAULT_WINDOW (1U << 20)
+#define RDMANODE_DEFAULT_BACKLOG 1024
+
+/* The credit that a message takes, beyond its length. */
+#define RDMANODE_MESSAGE_OVERHEAD 128
+
+#define RDMANODE_ENDPOINT_SIZE 128
+#define RDMANODE_NO_RANK 0xffffffffU
+#define RDMANODE_FOREVER (-1)
+
+/**
+ * struct rdmanode_addr - an IP address
+ * @ip: IPv6, or IPv4 as ::ffff:a.b.c.d
+ * @scope: the interface index of a link-local address
+ * @port: in host byte order; only connections and listeners have one
+ * @reserved: zero
+ */
+struct rdmanode_addr {
+	__u8 ip[16];
+	__u32 scope;
+	__u16 port;
+	__u16 reserved;
+};
+
+enum rdmanode_kind {
+	RDMANODE_BLANK,
+	RDMANODE_CONNECTION,
+	RDMANODE_LISTENER,
+	RDMANODE_CHANNEL,
+	RDMANODE_SERVER,
+	RDMANODE_MESH,
+};
+
+enum rdmanode_phase {
+	RDMANODE_PHASE_NONE,
+	RDMANODE_PHASE_RESOLVE,
+	RDMANODE_PHASE_CONNECT,
+	RDMANODE_PHASE_ACCEPT,
+	RDMANODE_PHASE_OPEN,
+	RDMANODE_PHASE_ESTABLISHED,
+	RDMANODE_PHASE_SHUTDOWN,
+	RDMANODE_PHASE_LISTEN,
+	RDMANODE_PHASE_GATHER,
+	RDMANODE_PHASE_JOIN,
+	RDMANODE_PHASE_HANDSHAKE,
+	RDMANODE_PHASE_BARRIER,
+};
+
+/**
+ * struct rdmanode_status - who the peer is, and how things ended
+ * @error: a positive errno, or 0
+ * @cause: behind a timeout, the errno of the last attempt, or 0
+ * @transport: the transport's own status: a CM reject reason, an errno or a completion status
+ * @phase: &enum rdmanode_phase
+ * @rank: the rank at fault, or %RDMANODE_NO_RANK
+ * @reporter: the rank that noticed, or %RDMANODE_NO_RANK
+ * @peer: the other end; on a mesh, the host of @rank if that is known
+ */
+struct rdmanode_status {
+	__s32 error;
+	__s32 cause;
+	__s32 transport;
+	__u32 phase;
+	__u32 rank;
+	__u32 reporter;
+	struct rdmanode_addr peer;
+};
+
+enum rdmanode_record_type {
+	RDMANODE_MESSAGE,
+	/* Events that are a header alone. */
+	RDMANODE_PENDING, /* a request waits to be taken */
+	RDMANODE_RECEIPT, /* for the message that had this tag */
+	RDMANODE_SHUTDOWN, /* the peer, or this rank, has sent its last message */
+	RDMANODE_BARRIER, /* every rank has entered; the tag counts barriers from 1 */
+	/* Events that carry a struct rdmanode_report. */
+	RDMANODE_REQUEST, /* the first record of a taken descriptor */
+	RDMANODE_RESOLVED, /* make a QP on this device, then connect */
+	RDMANODE_ACCEPTED, /* apply the QP steps, then say ready */
+	RDMANODE_ESTABLISHED,
+	RDMANODE_END, /* always the last record */
+};
+
+#define RDMANODE_TYPE(type) (1U << (type))
+#define RDMANODE_ALL_TYPES (RDMANODE_TYPE(RDMANODE_END + 1) - 1)
+
+#define RDMANODE_RECORD_RECEIPT (1U << 0) /* on a written message: report its arrival */
+#define RDMANODE_RECORD_FAILED (1U << 1) /* on a receipt: it may not have arrived */
+
+/**
+ * struct rdmanode_record - the header of all that is read or written
+ * @len: the bytes that follow, not counting padding to a multiple of 8
+ * @type: &enum rdmanode_record_type
+ * @flags: RDMANODE_RECORD_*
+ * @rank: on a mesh, the sender or receiver; else zero
+ * @reserved: zero
+ * @tag: the writer's own value, returned in the receipt and never sent
+ */
+struct rdmanode_record {
+	__u32 len;
+	__u16 type;
+	__u16 flags;
+	__u32 rank;
+	__u32 reserved;
+	__aligned_u64 tag;
+};
+
+/* From one record to the next. */
+#define RDMANODE_RECORD_SIZE(len) (sizeof(struct rdmanode_record) + (((len) + 7ULL) & ~7ULL))
+
+#define RDMANODE_REPORT_PADDED (1U << 0) /* the transport added zeros to the private data */
+#define RDMANODE_MAX_QP_STEPS 3
+
+/**
+ * struct rdmanode_report - the body of an event
+ * @size: of this struct, which may grow
+ * @flags: RDMANODE_REPORT_*
+ * @status: the peer and, at the end, the outcome
+ * @local: this end's address
+ * @max_data: the most private data on the connect or accept that comes next
+ * @max_reject_data: the most on a reject
+ * @max_message: the longest message, as agreed
+ * @window: the credit window, as agreed
+ * @uid: the server's user, as its host knows it
+ * @device: the RDMA device's index, as ibv_get_device_index() gives it
+ * @port: the device's port
+ * @qp_steps: how many struct ib_uverbs_qp_attr follow, to be applied in order
+ *
+ * The private data follows the steps and fills the rest of the record.
+ */
+struct rdmanode_report {
+	__u32 size;
+	__u32 flags;
+	struct rdmanode_status status;
+	struct rdmanode_addr local;
+	__u32 max_data;
+	__u32 max_reject_data;
+	__u32 max_message;
+	__u32 window;
+	__u32 uid;
+	__u32 device;
+	__u32 port;
+	__u32 qp_steps;
+};
+
+/*
+ * Commands. Each begins with its flags. A zero size, window or backlog means the default. A
+ * timeout is in milliseconds, or RDMANODE_FOREVER.
+ */
+
+struct rdmanode_cmd_query {
+	__u32 flags;
+	__u32 abi_version; /* out */
+	__aligned_u64 commands; /* out: a bit for each command number */
+};
+
+struct rdmanode_cmd_status {
+	__u32 flags;
+	__u16 kind; /* out: enum rdmanode_kind */
+	__u16 ended; /* out */
+	struct rdmanode_status status; /* out: valid once ended */
+};
+
+/**
+ * struct rdmanode_cmd_wait - take the oldest record that matches
+ * @flags: zero
+ * @timeout_ms: in: how long to sleep; out: what is left of it
+ * @types: a mask of RDMANODE_TYPE(); the end matches when nothing else does
+ * @keep: the types that are reported but stay queued
+ * @rank: which rank's messages and shutdown match, or %RDMANODE_NO_RANK for all
+ * @size: the room at @body
+ * @body: where the record's body goes
+ * @record: out: its header, also when the body does not fit
+ */
+struct rdmanode_cmd_wait {
+	__u32 flags;
+	__s32 timeout_ms;
+	__u32 types;
+	__u32 keep;
+	__u32 rank;
+	__u32 size;
+	__aligned_u64 body;
+	struct rdmanode_record record;
+};
+
+#define RDMANODE_TAKE_NONBLOCK (1U << 0) /* the new descriptor has O_NONBLOCK */
+
+/* For take, ready and leave. */
+struct rdmanode_cmd_plain {
+	__u32 flags;
+};
+
+/* For shutdown, handshake and barrier. */
+struct rdmanode_cmd_timed {
+	__u32 flags;
+	__s32 timeout_ms;
+};
+
+struct rdmanode_cmd_listen {
+	__u32 flags;
+	__u32 backlog;
+	struct rdmanode_addr local; /* in and out: port 0 picks one */
+};
+
+struct rdmanode_cmd_resolve {
+	__u32 flags;
+	__s32 timeout_ms;
+	struct rdmanode_addr peer;
+};
+
+/* For connect, accept and reject. A channel needs no QP and no timeout; nor does a reject. */
+struct rdmanode_cmd_offer {
+	__u32 flags;
+	__s32 timeout_ms;
+	__u32 qp_num;
+	__u32 data_len;
+	__aligned_u64 data;
+};
+
+struct rdmanode_name {
+	__u32 len;
+	char text[RDMANODE_MAX_NAME];
+};
+
+struct rdmanode_cmd_serve {
+	__u32 flags;
+	__u32 backlog;
+	__u32 max_message;
+	__u32 window;
+	struct rdmanode_name name;
+	__u32 reserved;
+};
+
+#define RDMANODE_OPEN_UID (1U << 0) /* only to a server of this uid */
+
+struct rdmanode_cmd_open {
+	__u32 flags;
+	__s32 timeout_ms;
+	__u32 max_message;
+	__u32 window;
+	__u32 uid;
+	__u32 data_len;
+	__aligned_u64 data;
+	struct rdmanode_addr host;
+	struct rdmanode_name name;
+	__u32 reserved;
+};
+
+/* Portable between machines. It holds the mesh's secret. */
+struct rdmanode_endpoint {
+	__u8 bytes[RDMANODE_ENDPOINT_SIZE];
+};
+
+struct rdmanode_cmd_endpoint {
+	__u32 flags;
+	__u32 rank;
+	__u32 size;
+	__u32 max_message;
+	struct rdmanode_addr local; /* where the other ranks reach this one */
+	struct rdmanode_endpoint endpoint; /* out */
+};
+
+struct rdmanode_cmd_gather {
+	__u32 flags;
+	__u32 count;
+	__aligned_u64 endpoints;
+	__u32 culprit; /* out, on failure: a rank; for EBADMSG and EPROTONOSUPPORT an index */
+	__u32 reserved;
+};
+
+struct rdmanode_cmd_join {
+	__u32 flags;
+	__s32 timeout_ms;
+	__u32 rank;
+	__u32 size;
+	__aligned_u64 generation;
+	__aligned_u64 secret;
+	__u32 secret_len;
+	__u32 max_message;
+	struct rdmanode_addr root;
+	struct rdmanode_name job;
+	__u32 reserved;
+};
+
+#define RDMANODE_IOCTL 0xBD
+
+#define RDMANODE_CMD_QUERY _IOWR(RDMANODE_IOCTL, 0, struct rdmanode_cmd_query)
+#define RDMANODE_CMD_STATUS _IOWR(RDMANODE_IOCTL, 1, struct rdmanode_cmd_status)
+#define RDMANODE_CMD_WAIT _IOWR(RDMANODE_IOCTL, 2, struct rdmanode_cmd_wait)
+#define RDMANODE_CMD_LISTEN _IOWR(RDMANODE_IOCTL, 3, struct rdmanode_cmd_listen)
+#define RDMANODE_CMD_SERVE _IOW(RDMANODE_IOCTL, 4, struct rdmanode_cmd_serve)
+#define RDMANODE_CMD_TAKE _IOW(RDMANODE_IOCTL, 5, struct rdmanode_cmd_plain)
+#define RDMANODE_CMD_RESOLVE _IOW(RDMANODE_IOCTL, 6, struct rdmanode_cmd_resolve)
+#define RDMANODE_CMD_CONNECT _IOW(RDMANODE_IOCTL, 7, struct rdmanode_cmd_offer)
+#define RDMANODE_CMD_READY _IOW(RDMANODE_IOCTL, 8, struct rdmanode_cmd_plain)
+#define RDMANODE_CMD_OPEN _IOW(RDMANODE_IOCTL, 9, struct rdmanode_cmd_open)
+#define RDMANODE_CMD_ACCEPT _IOW(RDMANODE_IOCTL, 10, struct rdmanode_cmd_offer)
+#define RDMANODE_CMD_REJECT _IOW(RDMANODE_IOCTL, 11, struct rdmanode_cmd_offer)
+#define RDMANODE_CMD_SHUTDOWN _IOW(RDMANODE_IOCTL, 12, struct rdmanode_cmd_timed)
+#define RDMANODE_CMD_ENDPOINT _IOWR(RDMANODE_IOCTL, 13, struct rdmanode_cmd_endpoint)
+#define RDMANODE_CMD_GATHER _IOWR(RDMANODE_IOCTL, 14, struct rdmanode_cmd_gather)
+#define RDMANODE_CMD_HANDSHAKE _IOW(RDMANODE_IOCTL, 15, struct rdmanode_cmd_timed)
+#define RDMANODE_CMD_JOIN _IOW(RDMANODE_IOCTL, 16, struct rdmanode_cmd_join)
+#define RDMANODE_CMD_BARRIER _IOW(RDMANODE_IOCTL, 17, struct rdmanode_cmd_timed)
+#define RDMANODE_CMD_LEAVE _IOW(RDMANODE_IOCTL, 18, struct rdmanode_cmd_plain)
+
+#endif
