@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: MIT
+/* Addresses as people write them, and as the module takes them. */
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "internal.h"
+
+static void from_socket(struct rdmanode_addr *addr, const struct sockaddr *socket)
+{
+	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)socket;
+
+	*addr = (struct rdmanode_addr){ .ip = { [10] = 0xff, 0xff } };
+	if (socket->sa_family == AF_INET) {
+		memcpy(addr->ip + 12, &((const struct sockaddr_in *)socket)->sin_addr, 4);
+	} else {
+		memcpy(addr->ip, &in6->sin6_addr, sizeof(addr->ip));
+		addr->scope = in6->sin6_scope_id;
+	}
+}
+
+static bool is_link_local(const struct rdmanode_addr *addr)
+{
+	return IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)addr->ip);
+}
+
+const char *rdmanode_addr_text(const struct rdmanode_addr *addr, char *text)
+{
+	bool ip4 = IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)addr->ip);
+	char ip[INET6_ADDRSTRLEN], scope[IF_NAMESIZE + 1] = "";
+
+	inet_ntop(ip4 ? AF_INET : AF_INET6, addr->ip + (ip4 ? 12 : 0), ip, sizeof(ip));
+	if (addr->scope && if_indextoname(addr->scope, scope + 1))
+		scope[0] = '%';
+	if (!addr->port)
+		snprintf(text, RDMANODE_ADDR_TEXT, "%s%s", ip, scope);
+	else
+		snprintf(text, RDMANODE_ADDR_TEXT, ip4 ? "%s%s:%u" : "[%s%s]:%u", ip, scope,
+			 addr->port);
+	return text;
+}
+
+/* Cuts @text in place. Returns the host, or NULL for a bracket out of place. */
+static char *split(char *text, char **port)
+{
+	char *end = text + strlen(text), *colon;
+
+	while (end > text && isspace((unsigned char)end[-1]))
+		*--end = '\0';
+	while (isspace((unsigned char)*text))
+		text++;
+
+	if (*text == '[') {
+		end = strchr(++text, ']');
+		if (!end || (end[1] && end[1] != ':'))
+			return NULL;
+		*end = '\0';
+		colon = end[1] ? end + 1 : NULL;
+	} else {
+		/* With a second colon it is a bare IPv6 address. */
+		colon = strchr(text, ':');
+		if (colon != strrchr(text, ':'))
+			colon = NULL;
+	}
+	*port = colon ? colon + 1 : NULL;
+	if (colon)
+		*colon = '\0';
+	return text;
+}
+
+static int parse_port(const char *port, const char *text, enum rn_address_form form,
+		      struct rdmanode_result *result)
+{
+	unsigned long number;
+	char *end;
+
+	if (form == RN_HOST && port)
+		return rn_fail(result, -EINVAL, "'%s' has a port, but only a host is wanted", text);
+	if (form == RN_HOST)
+		return 0;
+	if (!port)
+		return rn_fail(result, -EINVAL, "'%s' has no port: write host:port or [ip6]:port",
+			       text);
+	number = strtoul(port, &end, 10);
+	if (!isdigit((unsigned char)*port) || *end || number > UINT16_MAX ||
+	    (!number && form != RN_LISTEN))
+		return rn_fail(result, -EINVAL, "'%s' has no port from 1 to 65535", text);
+	return (int)number;
+}
+
+int rn_lookup(struct rn_addresses *found, const char *text, enum rn_address_form form,
+	      struct rdmanode_result *result)
+{
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *list;
+	char copy[NI_MAXHOST], *port_text;
+	const char *host;
+	int port, err;
+
+	if (!text || strlen(text) >= sizeof(copy))
+		return rn_fail(result, -EINVAL, "the address is %s", text ? "too long" : "missing");
+	host = split(memcpy(copy, text, strlen(text) + 1), &port_text);
+	if (!host)
+		return rn_fail(result, -EINVAL, "'%s' has a bracket out of place", text);
+	port = parse_port(port_text, text, form, result);
+	if (port < 0)
+		return port;
+	if (form == RN_LISTEN && (!*host || !strcmp(host, "*")))
+		host = "::";
+
+	err = getaddrinfo(host, NULL, &hints, &list);
+	if (err)
+		return rn_fail(result, -ENXIO, "cannot find host '%s': %s", host,
+			       gai_strerror(err));
+	found->count = 0;
+	for (struct addrinfo *at = list; at && found->count < RN_MAX_ADDRESSES; at = at->ai_next) {
+		struct rdmanode_addr *addr = &found->addr[found->count];
+
+		from_socket(addr, at->ai_addr);
+		addr->port = port;
+		found->count += addr->scope || !is_link_local(addr);
+	}
+	freeaddrinfo(list);
+	if (!found->count)
+		return rn_fail(result, -EINVAL,
+			       "'%s' is link-local: add its interface, as in %s%%eth0", host, host);
+	return 0;
+}
+
+/* Whether the request cannot have arrived, and another address of the host may do better. */
+bool rn_try_next_address(int err)
+{
+	return err == -ENODEV || err == -ENETUNREACH || err == -EHOSTUNREACH ||
+	       err == -ECONNREFUSED || err == -EADDRNOTAVAIL;
+}
+
+/* rdma_cm binds only to an address that has an RDMA device. */
+static bool has_device(const struct rdmanode_addr *addr)
+{
+	struct rdmanode_cmd_listen args = { .local = *addr };
+	struct rdmanode *probe = NULL;
+	int err = rn_create(&probe, RDMANODE_LISTENER, rn_options(NULL));
+
+	err = err ?: rn_command(probe, RDMANODE_CMD_LISTEN, &args);
+	rdmanode_close(probe);
+	return !err;
+}
+
+/* This host's first address with an RDMA device. Without one @addr stays as it is. */
+void rn_own_address(struct rdmanode_addr *addr)
+{
+	struct rdmanode_addr candidate;
+	struct ifaddrs *list;
+
+	if (getifaddrs(&list))
+		return;
+	for (struct ifaddrs *at = list; at; at = at->ifa_next) {
+		if (!at->ifa_addr ||
+		    (at->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING ||
+		    (at->ifa_addr->sa_family != AF_INET && at->ifa_addr->sa_family != AF_INET6))
+			continue;
+		from_socket(&candidate, at->ifa_addr);
+		if (!is_link_local(&candidate) && has_device(&candidate)) {
+			*addr = candidate;
+			break;
+		}
+	}
+	freeifaddrs(list);
+}
+
+/* Starts an object towards each of a host's addresses in turn, until one is established. */
+int rn_reach(struct rdmanode **object, const struct rn_addresses *found, rn_start_fn start,
+	     void *context, const struct rdmanode_options *options, int timeout_ms)
+{
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+	int err = 0;
+
+	for (int i = 0; i < found->count && (!i || rn_try_next_address(err)); i++) {
+		rdmanode_close(*object);
+		*object = NULL;
+		err = start(object, &found->addr[i], context, options, rn_left(&deadline));
+		if (!err && !(*object)->nonblocking)
+			err = rn_await(*object, RDMANODE_ESTABLISHED, options->result);
+	}
+	return err;
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+/* Errors in words. Documentation/errors.md lists the same. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include "internal.h"
+
+#define KIND(kind) (1U << RDMANODE_##kind)
+#define ANY (~0U)
+
+/* The first that fits is used. */
+static const struct meaning {
+	int error;
+	unsigned int kinds;
+	const char *text;
+} meanings[] = {
+	{ ENOPKG, ANY, "there is no /dev/rdmanode: load the rdmanode module" },
+	{ ENOTTY, ANY, "the rdmanode module is older than this library" },
+	{ ECONNREFUSED, KIND(CONNECTION), "nothing listens on that port" },
+	{ ECONNREFUSED, ANY, "the host has no rdmanode server running" },
+	{ ECONNABORTED, ANY, "rejected by the program" },
+	{ ENOENT, KIND(MESH), "its server is not there" },
+	{ ENOENT, KIND(CHANNEL), "no server has that name" },
+	{ EBUSY, KIND(MESH), "a barrier is under way, or the peer has too many requests" },
+	{ EBUSY, ANY, "the peer's backlog is full" },
+	{ EACCES, KIND(CHANNEL), "the server belongs to another user" },
+	{ EACCES, KIND(LISTENER), "a port below 1024 needs CAP_NET_BIND_SERVICE" },
+	{ EACCES, KIND(CONNECTION), "the peer refused the key or the range" },
+	{ EADDRINUSE, KIND(SERVER), "another server has that name" },
+	{ EADDRINUSE, KIND(MESH), "another process on this host is rank 0 of that job" },
+	{ EADDRINUSE, ANY, "another listener has that port; 'rdma resource show cm_id' names it" },
+	{ EADDRNOTAVAIL, ANY, "the address is not this host's, or has no RDMA device" },
+	{ EISCONN, ANY, "another program holds the module's trunk port" },
+	{ ENODEV, ANY, "no RDMA device leads there, or it was removed; see 'rdma link'" },
+	{ ENETUNREACH, ANY, "there is no route to that address" },
+	{ EHOSTUNREACH, ANY, "the host is unreachable" },
+	{ EHOSTDOWN, ANY, "the host has gone silent" },
+	{ ETIMEDOUT, ANY, "timed out" },
+	{ ETIME, ANY, "the barrier's deadline passed" },
+	{ ECONNRESET, ANY, "peer gone without a clean shutdown" },
+	{ ENOTCONN, ANY, "the peer disconnected" },
+	{ ESHUTDOWN, KIND(MESH), "it has left the mesh" },
+	{ ESHUTDOWN, ANY, "the peer has shut down" },
+	{ EPIPE, KIND(MESH), "that rank, or this one, has left the mesh" },
+	{ EPIPE, ANY, "it has been shut down" },
+	{ EKEYREJECTED, ANY, "wrong key: the ranks have different secrets" },
+	{ EPROTONOSUPPORT, ANY, "wrong version: the peer's rdmanode cannot talk to this one" },
+	{ EPROTO, ANY, "the peer broke the protocol" },
+	{ ESTALE, KIND(MESH), "it belongs to an earlier generation of the job" },
+	{ EEXIST, KIND(MESH), "two processes claim that rank" },
+	{ ERANGE, KIND(MESH), "the ranks disagree on the size" },
+	{ ERANGE, KIND(CONNECTION), "the range does not lie within its region" },
+	{ EDQUOT, ANY, "the user's quota is used up: see the module's user_* parameters" },
+	{ ENOSPC, ANY, "the trunk has no free slot: see the module's trunk_slots parameter" },
+	{ EXDEV, ANY, "the given verbs objects belong to another device than the route's" },
+	{ EBADFD, ANY, "the object is of another kind, or in another state, than this call needs" },
+};
+
+static const char *const phases[] = {
+	[RDMANODE_PHASE_RESOLVE] = "while resolving",
+	[RDMANODE_PHASE_CONNECT] = "while connecting",
+	[RDMANODE_PHASE_ACCEPT] = "while accepting",
+	[RDMANODE_PHASE_OPEN] = "while opening",
+	[RDMANODE_PHASE_ESTABLISHED] = "while established",
+	[RDMANODE_PHASE_SHUTDOWN] = "while shutting down",
+	[RDMANODE_PHASE_LISTEN] = "while listening",
+	[RDMANODE_PHASE_GATHER] = "while gathering",
+	[RDMANODE_PHASE_JOIN] = "while joining",
+	[RDMANODE_PHASE_HANDSHAKE] = "in the handshake",
+	[RDMANODE_PHASE_BARRIER] = "in a barrier",
+};
+
+static const char *meaning(enum rdmanode_kind kind, int error)
+{
+	for (size_t i = 0; i < sizeof(meanings) / sizeof(*meanings); i++)
+		if (meanings[i].error == error && meanings[i].kinds & 1U << kind)
+			return meanings[i].text;
+	return strerror(error);
+}
+
+/* Whatever a user typed stays plain text: any other byte becomes '?'. */
+__attribute__((format(printf, 2, 0))) static void append_list(struct rdmanode_result *result,
+							      const char *format, va_list args)
+{
+	size_t len = strlen(result->text);
+
+	vsnprintf(result->text + len, sizeof(result->text) - len, format, args);
+	for (char *at = result->text + len; *at; at++)
+		if (*at < ' ' || *at > '~')
+			*at = '?';
+}
+
+__attribute__((format(printf, 2, 3))) static void append(struct rdmanode_result *result,
+							 const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	append_list(result, format, args);
+	va_end(args);
+}
+
+static void begin(struct rdmanode_result *result, int err)
+{
+	result->text[0] = '\0';
+	result->status = (struct rdmanode_status){
+		.error = -err,
+		.rank = RDMANODE_NO_RANK,
+		.reporter = RDMANODE_NO_RANK,
+	};
+}
+
+/* Returns @err, with a text that only the caller can know. */
+int rn_fail(struct rdmanode_result *result, int err, const char *format, ...)
+{
+	va_list args;
+
+	if (!result)
+		return err;
+	begin(result, err);
+	va_start(args, format);
+	append_list(result, format, args);
+	va_end(args);
+	return err;
+}
+
+static void explain_end(enum rdmanode_kind kind, struct rdmanode_result *result)
+{
+	static const struct rdmanode_addr unknown;
+	const struct rdmanode_status *status = &result->status;
+	bool has_peer = memcmp(&status->peer, &unknown, sizeof(unknown)) != 0;
+	char peer[RDMANODE_ADDR_TEXT];
+
+	rdmanode_addr_text(&status->peer, peer);
+	if (status->rank != RDMANODE_NO_RANK)
+		append(result, has_peer ? "rank %u at %s: " : "rank %u: ", status->rank, peer);
+	else if (has_peer)
+		append(result, "%s: ", peer);
+
+	if (status->error == ETIMEDOUT && status->phase == RDMANODE_PHASE_JOIN &&
+	    status->rank != RDMANODE_NO_RANK)
+		append(result, "timed out: it did not arrive");
+	else
+		append(result, "%s", meaning(kind, status->error));
+	if (status->cause)
+		append(result, ": %s", meaning(kind, status->cause));
+
+	if (!status->phase || status->phase >= sizeof(phases) / sizeof(*phases))
+		return;
+	append(result, " (%s", phases[status->phase]);
+	if (status->reporter != RDMANODE_NO_RANK)
+		append(result, ", reported by rank %u", status->reporter);
+	if (status->transport)
+		append(result, ", transport status %d", status->transport);
+	append(result, ")");
+}
+
+static void explain_size(const struct rdmanode *object, struct rdmanode_result *result)
+{
+	if (object->kind == RDMANODE_CONNECTION && object->max_data)
+		append(result,
+		       "too much private data: the limit is %u bytes here, and %u on a reject",
+		       object->max_data, object->max_reject_data);
+	else if (object->max_message)
+		append(result,
+		       "too long, or the buffer too short: the limit is %u bytes for a message, and %u for private data",
+		       object->max_message, RDMANODE_MAX_DATA);
+	else
+		append(result, "too much private data: the limit is %u bytes", RDMANODE_MAX_DATA);
+}
+
+const char *rdmanode_explain(struct rdmanode *object, int err, struct rdmanode_result *result)
+{
+	enum rdmanode_kind kind = object ? object->kind : RDMANODE_BLANK;
+	struct rdmanode_cmd_status end = {};
+	struct rlimit limit;
+
+	begin(result, err);
+	if (object && !ioctl(object->fd, RDMANODE_CMD_STATUS, &end) && end.ended && err &&
+	    end.status.error == -err) {
+		result->status = end.status;
+		explain_end(kind, result);
+	} else if (object && err == -EMSGSIZE) {
+		explain_size(object, result);
+	} else if (err == -EMLINK && !getrlimit(RLIMIT_MEMLOCK, &limit)) {
+		append(result,
+		       "more locked memory than RLIMIT_MEMLOCK allows (%llu bytes); see 'ulimit -l'",
+		       (unsigned long long)limit.rlim_cur);
+	} else {
+		append(result, "%s", meaning(kind, -err));
+	}
+	return result->text;
+}

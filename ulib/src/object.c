@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: MIT
+/* What every object has: a descriptor, commands on it, and deadlines. */
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "internal.h"
+
+#define DEVICE "/dev/rdmanode"
+/* For a disconnect that nobody waits for. */
+#define DISCONNECT_TIMEOUT_MS 10000
+
+const struct rdmanode_options *rn_options(const struct rdmanode_options *options)
+{
+	static const struct rdmanode_options defaults;
+
+	if (options && options->result) {
+		memset(options->result, 0, offsetof(struct rdmanode_result, data));
+		options->result->text[0] = '\0';
+	}
+	return options ?: &defaults;
+}
+
+static void close_object(struct rn_handle *handle)
+{
+	struct rdmanode *object = (struct rdmanode *)handle;
+
+	close(object->fd);
+	rn_connection_free(object);
+	free(object);
+}
+
+void rdmanode_close(void *object)
+{
+	struct rn_handle *handle = object;
+
+	if (handle)
+		handle->close(handle);
+}
+
+/* Takes over @fd, even if it fails. */
+int rn_wrap(struct rdmanode **object, int fd, enum rdmanode_kind kind,
+	    const struct rdmanode_options *options)
+{
+	*object = calloc(1, sizeof(**object));
+	if (!*object) {
+		close(fd);
+		return -ENOMEM;
+	}
+	(*object)->handle.close = close_object;
+	(*object)->fd = fd;
+	(*object)->kind = kind;
+	(*object)->nonblocking = options->flags & RDMANODE_NONBLOCK;
+	return 0;
+}
+
+int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
+	      const struct rdmanode_options *options)
+{
+	int fd;
+
+	if (options->flags & ~(RDMANODE_NONBLOCK | RDMANODE_REQUIRE_UID))
+		return rn_fail(options->result, -EINVAL, "unknown flags %#x", options->flags);
+	fd = open(DEVICE, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+	if (fd >= 0)
+		return rn_wrap(object, fd, kind, options);
+	/* ENOENT and EACCES would be taken for a server's answer. */
+	if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
+		return -ENOPKG;
+	return rn_fail(options->result, errno == EACCES ? -EPERM : -errno, "cannot open %s: %s",
+		       DEVICE, strerror(errno));
+}
+
+/* The way out of every call that makes an object: a failure is explained and leaves none. */
+int rn_finish(struct rdmanode **object, int err, const struct rdmanode_options *options)
+{
+	if (!err)
+		return 0;
+	if (options->result && !options->result->text[0])
+		rdmanode_explain(*object, err, options->result);
+	rdmanode_close(*object);
+	*object = NULL;
+	return err;
+}
+
+/* The error that ended the object, 0 for a clean end, or 1 if it has not ended. */
+int rn_why_ended(struct rdmanode *object)
+{
+	struct rdmanode_cmd_status status = {};
+
+	if (ioctl(object->fd, RDMANODE_CMD_STATUS, &status) || !status.ended)
+		return 1;
+	rn_connection_stop(object);
+	return object->failure ?: -status.status.error;
+}
+
+int rn_command(struct rdmanode *object, unsigned long command, void *args)
+{
+	int ret = ioctl(object->fd, command, args), why;
+
+	if (ret >= 0)
+		return ret;
+	if (errno != EPIPE)
+		return -errno;
+	why = rn_why_ended(object);
+	return why < 0 ? why : -EPIPE;
+}
+
+int rn_name(struct rdmanode_name *name, const char *text, struct rdmanode_result *result)
+{
+	size_t len = text ? strlen(text) : 0;
+
+	if (!len)
+		return rn_fail(result, -EINVAL, "the name is empty");
+	if (len > sizeof(name->text))
+		return rn_fail(result, -ENAMETOOLONG, "the name has %zu bytes; the limit is %zu",
+			       len, sizeof(name->text));
+	name->len = len;
+	memcpy(name->text, text, len);
+	return 0;
+}
+
+static int64_t now_ms(void)
+{
+	struct timespec now;
+
+	/* Coarse, like the kernel's timeouts, and never a system call. */
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+struct rn_deadline rn_deadline(int timeout_ms)
+{
+	return (struct rn_deadline){ timeout_ms, timeout_ms > 0 ? now_ms() : 0 };
+}
+
+int rn_left(const struct rn_deadline *deadline)
+{
+	int64_t spent;
+
+	if (deadline->timeout_ms <= 0)
+		return deadline->timeout_ms;
+	spent = now_ms() - deadline->start_ms;
+	return spent < deadline->timeout_ms ? deadline->timeout_ms - (int)spent : 0;
+}
+
+int rn_poll(struct rdmanode *object, short events, const struct rn_deadline *deadline)
+{
+	struct pollfd fd = { .fd = object->fd, .events = events };
+	int left = rn_left(deadline), ready = left ? poll(&fd, 1, left) : 0;
+
+	if (ready < 0)
+		return -errno;
+	if (!ready)
+		return deadline->timeout_ms ? -ETIMEDOUT : -EAGAIN;
+	return fd.revents;
+}
+
+int rdmanode_fd(const struct rdmanode *object)
+{
+	return object->fd;
+}
+
+int rdmanode_shutdown(struct rdmanode *object, int timeout_ms)
+{
+	bool connection = object->kind == RDMANODE_CONNECTION;
+	struct rdmanode_cmd_timed args = {
+		.timeout_ms = timeout_ms	 ?:
+				      connection ? DISCONNECT_TIMEOUT_MS :
+						   RDMANODE_FOREVER,
+	};
+	int err = rn_command(object, RDMANODE_CMD_SHUTDOWN, &args);
+
+	if (!err) {
+		rn_connection_stop(object);
+		if (timeout_ms && !object->nonblocking)
+			err = rn_await(object, RDMANODE_END, NULL);
+	}
+	/* The peer was first. */
+	return err == -EPIPE || (connection && err == -ENOTCONN) ? 0 : err;
+}

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT
+/* The passive side: listeners, servers, and the requests that they take. */
+#include <infiniband/verbs.h>
+#include <poll.h>
+
+#include "internal.h"
+
+static int check_backlog(const struct rdmanode_options *options)
+{
+	if (options->backlog <= RDMANODE_MAX_BACKLOG)
+		return 0;
+	return rn_fail(options->result, -ERANGE, "the backlog is at most %u", RDMANODE_MAX_BACKLOG);
+}
+
+int rdmanode_listen(struct rdmanode **listener, const char *address,
+		    const struct rdmanode_options *options)
+{
+	struct rdmanode_cmd_listen args = {};
+	struct rn_addresses found;
+	int err;
+
+	*listener = NULL;
+	options = rn_options(options);
+	err = check_backlog(options) ?: rn_lookup(&found, address, RN_LISTEN, options->result);
+	err = err ?: rn_create(listener, RDMANODE_LISTENER, options);
+	if (err)
+		return rn_finish(listener, err, options);
+
+	for (int i = 0; i < found.count && (!i || rn_try_next_address(err)); i++) {
+		args = (struct rdmanode_cmd_listen){ .backlog = options->backlog,
+						     .local = found.addr[i] };
+		err = rn_command(*listener, RDMANODE_CMD_LISTEN, &args);
+	}
+	if (!err && options->result)
+		options->result->local = args.local;
+	return rn_finish(listener, err, options);
+}
+
+int rdmanode_serve(struct rdmanode **server, const char *name,
+		   const struct rdmanode_options *options)
+{
+	struct rdmanode_cmd_serve args = {};
+	int err;
+
+	*server = NULL;
+	options = rn_options(options);
+	args.backlog = options->backlog;
+	args.max_message = options->max_message;
+	args.window = options->window;
+	err = check_backlog(options) ?: rn_check_terms(options);
+	err = err ?: rn_name(&args.name, name, options->result);
+	err = err ?: rn_create(server, RDMANODE_SERVER, options);
+	err = err ?: rn_command(*server, RDMANODE_CMD_SERVE, &args);
+	return rn_finish(server, err, options);
+}
+
+static int take_fd(struct rdmanode *from, int timeout_ms)
+{
+	struct rdmanode_cmd_plain args = { .flags = RDMANODE_TAKE_NONBLOCK };
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+
+	for (;;) {
+		int ret = rn_command(from, RDMANODE_CMD_TAKE, &args);
+
+		if (ret != -ENOMSG)
+			return ret;
+		ret = rn_poll(from, POLLIN, &deadline);
+		if (ret < 0)
+			return ret;
+		if (ret & POLLHUP)
+			return rn_why_ended(from);
+	}
+}
+
+int rdmanode_take(struct rdmanode **request, struct rdmanode *from,
+		  const struct rdmanode_options *options, int timeout_ms)
+{
+	bool connection = from->kind == RDMANODE_LISTENER;
+	int fd = take_fd(from, timeout_ms), err;
+
+	*request = NULL;
+	options = rn_options(options);
+	if (fd < 0) {
+		/* An event loop meets this all the time, and needs no words for it. */
+		if (options->result && fd != -EAGAIN)
+			rdmanode_explain(from, fd, options->result);
+		return fd;
+	}
+	err = rn_wrap(request, fd, connection ? RDMANODE_CONNECTION : RDMANODE_CHANNEL, options);
+	if (!err && connection)
+		err = rn_connection_taken(*request, from, options);
+	err = err ?: rn_await(*request, RDMANODE_REQUEST, options->result);
+	return rn_finish(request, err, options);
+}
+
+int rdmanode_accept(struct rdmanode *request, const void *data, size_t len, int timeout_ms)
+{
+	struct ibv_qp *qp = rdmanode_qp(request);
+	struct rdmanode_cmd_offer args = {
+		.timeout_ms = timeout_ms,
+		.qp_num = qp ? qp->qp_num : 0,
+		.data_len = rn_len32(len),
+		.data = (uintptr_t)data,
+	};
+	int err = rn_command(request, RDMANODE_CMD_ACCEPT, &args);
+
+	if (err || !qp || request->nonblocking)
+		return err;
+	return rn_await(request, RDMANODE_ESTABLISHED, NULL);
+}
+
+int rdmanode_reject(struct rdmanode *request, const void *data, size_t len)
+{
+	struct rdmanode_cmd_offer args = { .data_len = rn_len32(len), .data = (uintptr_t)data };
+
+	return rn_command(request, RDMANODE_CMD_REJECT, &args);
+}

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/* The rdmanode tool. It uses the public library alone. */
+#ifndef TOOL_H
+#define TOOL_H
+
+#include <errno.h>
+#include <rdmanode.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXIT_USAGE 2
+
+struct args {
+	char **words;
+	const char *data;
+	const char *job;
+	const char *root;
+	uint64_t count;
+	uint64_t size;
+	uint64_t rank;
+	uint64_t generation;
+	uint64_t barriers;
+	int timeout_ms;
+	bool reject;
+};
+
+/* Each returns the exit status. */
+int run_devices(const struct args *args);
+int run_listen(const struct args *args);
+int run_connect(const struct args *args);
+int run_serve(const struct args *args);
+int run_ping(const struct args *args);
+int run_mesh(const struct args *args);
+
+/* output.c: a line is text for people or, with --json, one object. */
+extern bool json;
+
+void line_begin(const char *event);
+void put_text(const char *key, const char *text);
+void put_bytes(const char *key, const void *bytes, size_t len);
+void put_number(const char *key, uint64_t number);
+void put_decimal(const char *key, double number);
+void put_addr(const char *key, const struct rdmanode_addr *addr);
+void line_end(void);
+
+/* These print to stderr and return EXIT_FAILURE. */
+__attribute__((format(printf, 1, 2))) int fail(const char *format, ...);
+int fail_on(struct rdmanode *object, int err);
+
+double now_us(void);
+
+/* loop.c: one thread serves many peers. */
+struct peer {
+	struct rdmanode *object;
+	struct loop *loop;
+	char *unsent;
+	size_t unsent_len;
+	bool shut;
+};
+
+struct loop {
+	struct rdmanode *source;
+	/* Answers a request. Returns false to close it. */
+	bool (*taken)(struct peer *peer, const struct rdmanode_result *request);
+	/* The peer is readable, or writable if it has something unsent. Returns false to close. */
+	bool (*ready)(struct peer *peer);
+	const struct args *args;
+	uint64_t limit; /* stop after this many requests; 0 never does */
+	int timeout_ms; /* for each request to come */
+	int status;
+
+	int epoll;
+	uint64_t requests;
+	uint64_t peers;
+	bool taking;
+};
+
+int run_loop(struct loop *loop);
+
+#endif
