@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: MIT
+#
+#   make [KDIR=...]      the module, the library and the tool, in build/; installs nothing
+#   make demo            a tour, between two QEMU guests
+#   make test            every test, in guests; TEST=name and KERNEL=6.1|6.12|checking pick
+#   make bench           ours against the peers, in guests; ROWS="name ..." picks
+#   make lint, format    the static checks; clang-format in place
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+CFLAGS ?= -O2 -g
+JOBS := -j$(shell nproc)
+MAKEFLAGS += --no-print-directory
+
+B := build
+SONAME := librdmanode.so.1
+C_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iuapi -Iulib/include -Wall -Wextra -Wshadow \
+	-Wmissing-prototypes -Wno-unused-parameter $(CPPFLAGS) $(CFLAGS)
+
+objects = $(patsubst %.c,$(B)/obj/%.o,$(wildcard $(1)/*.c))
+EXAMPLES := $(patsubst ulib/%.c,$(B)/%,$(wildcard ulib/examples/*.c))
+
+.PHONY: all user programs module demo test bench lint format clean
+.SECONDARY:
+
+all: user module
+
+user: $(B)/rdmanode $(B)/librdmanode.so $(B)/librdmanode.a $(EXAMPLES)
+
+programs: user $(B)/selftest $(B)/bench
+
+$(B)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	@echo "  CC $<"
+	@$(CC) $(C_FLAGS) -fPIC -MMD -c $< -o $@
+
+-include $(shell find $(B)/obj -name '*.d' 2>/dev/null)
+
+define link
+	@mkdir -p $(@D)
+	@echo "  LD $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) -o $@ $(1) -libverbs
+endef
+
+$(B)/librdmanode.a: $(call objects,ulib/src)
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+$(B)/$(SONAME): $(call objects,ulib/src) ulib/src/librdmanode.map
+	$(call link,-shared -Xlinker -soname=$(SONAME) -Xlinker --version-script=$(lastword $^))
+
+$(B)/librdmanode.so: $(B)/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+$(B)/rdmanode: $(call objects,ulib/tool) $(B)/librdmanode.a
+	$(call link)
+
+# The examples are the users of the shared library.
+$(B)/examples/%: $(B)/obj/ulib/examples/%.o $(B)/librdmanode.so
+	$(call link,-L$(B) -lrdmanode -Xlinker -rpath='$$ORIGIN/..')
+
+$(B)/selftest: $(call objects,tests/selftests) $(B)/librdmanode.a
+	$(call link,-Xlinker --wrap=ioctl -pthread -luring -lrdmacm)
+
+$(B)/bench: $(call objects,tests/bench) $(B)/librdmanode.a
+	$(call link,-luring -lrdmacm)
+
+# Kbuild writes beside its sources, so each kernel gets a tree of links to them.
+MODULE_DIR ?= $(B)/module
+module:
+	@test -e $(KDIR)/Makefile || { echo "No kernel headers in $(KDIR):" \
+		"install them, or set KDIR. 'make demo' needs none." >&2; exit 1; }
+	@mkdir -p $(MODULE_DIR)/tests
+	@find $(MODULE_DIR) -xtype l -delete
+	@cp -rsf $(abspath Kbuild kmod uapi) $(MODULE_DIR)
+	@cp -rsf $(abspath tests/kunit) $(MODULE_DIR)/tests
+	@$(MAKE) -C $(KDIR) M=$(abspath $(MODULE_DIR)) CONFIG_DEBUG_INFO_BTF_MODULES= modules
+
+demo:
+	@tests/vm/packages build guests
+	@$(MAKE) -s $(JOBS) user
+	@tests/vm/guests tests/vm/demo
+
+test:
+	@tests/vm/packages build guests peers
+	@$(MAKE) -s $(JOBS) programs
+	@tests/vm/test "$(KERNEL)" $(TEST)
+
+bench:
+	@tests/vm/packages build guests peers bench
+	@$(MAKE) -s $(JOBS) programs
+	@tests/vm/guests --limit 3000 --keep bench.tsv tests/bench/run $(ROWS)
+
+lint:
+	@.ci/lint
+
+format:
+	@clang-format -i $(shell find kmod uapi ulib tests -name '*.[ch]')
+
+clean:
+	rm -rf $(B)

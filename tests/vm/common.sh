@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# What every host-side script shares. Sourced, never run.
+
+top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+cache=${RDMANODE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdmanode}
+export top cache
+
+say() {
+	printf '==> %s\n' "$*" >&2
+}
+
+die() {
+	printf '%s: %s\n' "${0##*/}" "$*" >&2
+	exit 1
+}
+
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
