@@ -58,10 +58,10 @@ $(B)/rdmanode: $(call objects,ulib/tool) $(B)/librdmanode.a
 $(B)/examples/%: $(B)/obj/ulib/examples/%.o $(B)/librdmanode.so
 	$(call link,-L$(B) -lrdmanode -Xlinker -rpath='$$ORIGIN/..')
 
-$(B)/selftest: $(call objects,tests/selftests) $(B)/librdmanode.a
+$(B)/selftest: $(call objects,tests/selftests) $(call objects,tests/common) $(B)/librdmanode.a
 	$(call link,-Xlinker --wrap=ioctl -pthread -luring -lrdmacm)
 
-$(B)/bench: $(call objects,tests/bench) $(B)/librdmanode.a
+$(B)/bench: $(call objects,tests/bench) $(call objects,tests/common) $(B)/librdmanode.a
 	$(call link,-luring -lrdmacm)
 
 # Kbuild writes beside its sources, so each kernel gets a tree of links to them.

@@ -8,31 +8,35 @@
 
 struct workqueue_struct *rn_wq;
 struct workqueue_struct *rn_slow_wq;
+struct workqueue_struct *rn_connect_wq;
+
+static void destroy_queues(void)
+{
+	struct workqueue_struct *queues[] = { rn_connect_wq, rn_slow_wq, rn_wq };
+
+	for (int i = 0; i < ARRAY_SIZE(queues); i++)
+		if (queues[i])
+			destroy_workqueue(queues[i]);
+}
 
 static int __init rn_init(void)
 {
-	int err = -ENOMEM;
+	int err;
 
+	rn_params_init();
 	rn_wq = alloc_workqueue("rdmanode", 0, WQ_MAX_ACTIVE);
-	if (!rn_wq)
-		return err;
 	rn_slow_wq = alloc_workqueue("rdmanode-slow", WQ_UNBOUND, WQ_MAX_ACTIVE);
-	if (!rn_slow_wq)
-		goto destroy_wq;
-	err = rn_port_init();
+	rn_connect_wq = alloc_workqueue("rdmanode-connect", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	err = rn_wq && rn_slow_wq && rn_connect_wq ? rn_port_init() : -ENOMEM;
 	if (err)
-		goto destroy_slow_wq;
+		goto destroy;
 	err = rn_device_init();
-	if (err)
-		goto exit_port;
-	return 0;
+	if (!err)
+		return 0;
 
-exit_port:
 	rn_port_exit();
-destroy_slow_wq:
-	destroy_workqueue(rn_slow_wq);
-destroy_wq:
-	destroy_workqueue(rn_wq);
+destroy:
+	destroy_queues();
 	return err;
 }
 
@@ -43,8 +47,7 @@ static void __exit rn_exit(void)
 	rn_trunk_exit();
 	rn_cm_exit();
 	rn_port_exit();
-	destroy_workqueue(rn_slow_wq);
-	destroy_workqueue(rn_wq);
+	destroy_queues();
 }
 
 module_init(rn_init);

@@ -45,7 +45,7 @@ int rn_addr_check_host(struct rdmanode_addr *addr)
 	if (addr->port)
 		return -EINVAL;
 	/* As with sockets, the wildcard means this host. */
-	if (rn_addr_same_host(addr, &rn_addr_any4) || rn_addr_same_host(addr, &rn_addr_any6))
+	if (rn_addr_is_any(addr))
 		*addr = rn_addr_loopback;
 	return rn_addr_check(addr);
 }
@@ -95,6 +95,11 @@ void rn_addr_from_socket(struct rdmanode_addr *addr, const struct sockaddr_stora
 bool rn_addr_same_host(const struct rdmanode_addr *a, const struct rdmanode_addr *b)
 {
 	return !memcmp(a->ip, b->ip, sizeof(a->ip)) && a->scope == b->scope;
+}
+
+bool rn_addr_is_any(const struct rdmanode_addr *addr)
+{
+	return is_ip4(addr) ? !ip4(addr) : ipv6_addr_any(ip6(addr));
 }
 
 bool rn_addr_is_loopback(const struct rdmanode_addr *addr)

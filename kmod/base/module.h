@@ -33,21 +33,37 @@ struct rn_params {
 	unsigned int user_channels;
 	unsigned int user_connections;
 	unsigned int user_dials;
+	unsigned int user_queue_mb;
 };
 
 #define RN_MIN_TIMEOUT_MS 1000
 
 extern struct rn_params rn_params;
 
+void rn_params_init(void);
+
 /* For work that never waits on a peer. */
 extern struct workqueue_struct *rn_wq;
-/* For the rest, so that a slow peer delays nobody's deadline. */
+/* For teardown and reclaim, so that they delay nobody's deadline. */
 extern struct workqueue_struct *rn_slow_wq;
+/* For iWARP connects, which can block for minutes, so that they delay no teardown. */
+extern struct workqueue_struct *rn_connect_wq;
 
 /* A program's timeout in jiffies, rounded so that it never runs out early. */
 static inline unsigned long rn_timeout(s32 ms)
 {
 	return ms < 0 ? MAX_JIFFY_OFFSET : msecs_to_jiffies(ms) + 1;
+}
+
+/*
+ * How long to sleep towards @deadline. The timer wheel fires up to an eighth late, so a timer
+ * is set for less, and set again if it finds that the time has not come.
+ */
+static inline unsigned long rn_towards(unsigned long deadline)
+{
+	unsigned long left = clamp_t(long, deadline - jiffies, 0, 3600 * HZ);
+
+	return left - left / 8;
 }
 
 #endif

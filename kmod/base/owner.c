@@ -3,7 +3,9 @@
 #include <linux/hashtable.h>
 #include <linux/memcontrol.h>
 #include <linux/nsproxy.h>
+#include <linux/percpu_counter.h>
 #include <linux/sched/mm.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <net/net_namespace.h>
 
@@ -16,7 +18,12 @@ struct rn_user {
 	unsigned int owners;
 	kuid_t uid;
 	atomic_t held[RN_QUOTAS];
+	struct percpu_counter bytes; /* in records */
 };
+
+#define BYTES_BATCH SZ_256K
+/* How far atomic allocations may take a cgroup past its limit while reclaim catches up. */
+#define OVERDRAFT_PAGES (SZ_32M >> PAGE_SHIFT)
 
 static DEFINE_HASHTABLE(users, 6);
 static DEFINE_SPINLOCK(users_lock);
@@ -27,37 +34,63 @@ static const unsigned int *const limits[RN_QUOTAS] = {
 	[RN_QUOTA_DIALS] = &rn_params.user_dials,
 };
 
+static void free_user(struct rn_user *user)
+{
+	if (user)
+		percpu_counter_destroy(&user->bytes);
+	kfree(user);
+}
+
 static struct rn_user *get_user_entry(kuid_t uid)
 {
-	struct rn_user *user, *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL);
+	struct rn_user *user, *fresh = NULL;
 
-	if (!fresh)
-		return NULL;
-
+again:
 	spin_lock_bh(&users_lock);
 	hash_for_each_possible(users, user, node, __kuid_val(uid))
 		if (uid_eq(user->uid, uid))
 			break;
-	if (!user) {
+	if (!user && fresh) {
 		swap(user, fresh);
-		user->uid = uid;
 		hash_add(users, &user->node, __kuid_val(uid));
 	}
-	user->owners++;
+	if (user)
+		user->owners++;
 	spin_unlock_bh(&users_lock);
 
-	kfree(fresh);
-	return user;
+	if (user) {
+		free_user(fresh);
+		return user;
+	}
+	fresh = kzalloc(sizeof(*fresh), GFP_KERNEL);
+	if (!fresh || percpu_counter_init(&fresh->bytes, 0, GFP_KERNEL)) {
+		kfree(fresh);
+		return NULL;
+	}
+	fresh->uid = uid;
+	goto again;
 }
 
 static void put_user_entry(struct rn_user *user)
 {
+	bool last;
+
 	spin_lock_bh(&users_lock);
-	if (!--user->owners) {
+	last = !--user->owners;
+	if (last)
 		hash_del(&user->node);
-		kfree(user);
-	}
 	spin_unlock_bh(&users_lock);
+	if (last)
+		free_user(user);
+}
+
+/* An allocation that may sleep does what atomic ones skip: it reclaims, or calls the OOM killer. */
+static void reclaim(struct work_struct *work)
+{
+	struct rn_owner *owner = container_of(work, struct rn_owner, reclaim);
+
+	kfree(rn_owner_alloc(owner, PAGE_SIZE << PAGE_ALLOC_COSTLY_ORDER, GFP_KERNEL));
+	rn_owner_put(owner);
 }
 
 struct rn_owner *rn_owner_create(void)
@@ -73,6 +106,7 @@ struct rn_owner *rn_owner_create(void)
 		return NULL;
 	}
 	kref_init(&owner->ref);
+	INIT_WORK(&owner->reclaim, reclaim);
 	owner->net = get_net(current->nsproxy->net_ns);
 	owner->memcg = get_mem_cgroup_from_mm(current->mm);
 	return owner;
@@ -116,6 +150,38 @@ void rn_owner_uncharge(struct rn_owner *owner, enum rn_quota quota)
 {
 	atomic_dec(&owner->user->held[quota]);
 	rn_owner_put(owner);
+}
+
+void rn_owner_count_bytes(const struct rn_owner *owner, long bytes)
+{
+	/* Softirqs count too, and before Linux 6.3 the counter does not guard against that. */
+	local_bh_disable();
+	percpu_counter_add_batch(&owner->user->bytes, bytes, BYTES_BATCH);
+	local_bh_enable();
+}
+
+/* How far the cgroup, or one above it, is past its limit. */
+static long overdraft(struct mem_cgroup *memcg)
+{
+	long pages = 0;
+
+#ifdef CONFIG_MEMCG
+	for (struct page_counter *at = memcg ? &memcg->memory : NULL; at; at = at->parent)
+		pages = max_t(long, pages, page_counter_read(at) - READ_ONCE(at->max));
+#endif
+	return pages;
+}
+
+/* Asked before each message is made. Atomic allocations are charged, but never refused. */
+int rn_owner_may_queue(struct rn_owner *owner)
+{
+	long pages = overdraft(owner->memcg);
+
+	if (percpu_counter_read(&owner->user->bytes) >> 20 >= READ_ONCE(rn_params.user_queue_mb))
+		return -EDQUOT;
+	if (pages && !queue_work(rn_slow_wq, &rn_owner_get(owner)->reclaim))
+		rn_owner_put(owner);
+	return pages > OVERDRAFT_PAGES ? -ENOMEM : 0;
 }
 
 /*

@@ -6,6 +6,7 @@
 #include <linux/gfp.h>
 #include <linux/kref.h>
 #include <linux/uidgid.h>
+#include <linux/workqueue.h>
 
 enum rn_quota {
 	RN_QUOTA_CHANNELS,
@@ -21,6 +22,7 @@ struct rn_owner {
 	struct net *net;
 	struct mem_cgroup *memcg;
 	struct rn_user *user;
+	struct work_struct reclaim; /* has a @ref while it is queued */
 };
 
 struct rn_owner *rn_owner_create(void);
@@ -29,6 +31,9 @@ void rn_owner_put(struct rn_owner *owner);
 
 int rn_owner_charge(struct rn_owner *owner, enum rn_quota quota);
 void rn_owner_uncharge(struct rn_owner *owner, enum rn_quota quota);
+
+void rn_owner_count_bytes(const struct rn_owner *owner, long bytes);
+int rn_owner_may_queue(struct rn_owner *owner);
 
 void *rn_owner_alloc(const struct rn_owner *owner, size_t size, gfp_t gfp);
 void *rn_owner_array(const struct rn_owner *owner, size_t count, size_t size);

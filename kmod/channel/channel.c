@@ -22,6 +22,13 @@ int rn_terms_make(struct rn_terms *terms, u32 max_message, u32 window)
 	return rn_terms_valid(terms) ? 0 : -ERANGE;
 }
 
+/* The lesser of two valid terms is valid. */
+void rn_terms_limit(struct rn_terms *terms, const struct rn_terms *limit)
+{
+	terms->max_message = min(terms->max_message, limit->max_message);
+	terms->window = min(terms->window, limit->window);
+}
+
 int rn_name_make(struct rn_name *name, enum rn_space space, const void *bytes, u32 len)
 {
 	if (len > sizeof(name->bytes))
@@ -169,13 +176,14 @@ static void unlock(struct rn_channel *channel) __releases(&channel->slot.trunk->
 	spin_unlock_bh(&channel->slot.trunk->lock);
 }
 
-static void deadline_passed(struct timer_list *timer)
+static void check_deadline(struct timer_list *timer)
 {
-	struct rn_channel *channel = from_timer(channel, timer, deadline);
+	struct rn_channel *channel = from_timer(channel, timer, timer);
 
 	lock(channel);
-	/* An open's timer may fire late: after the accept, or after a shutdown has set it anew. */
-	if (!timer_pending(timer) && channel->timed)
+	if (channel->timed && time_before(jiffies, channel->deadline))
+		mod_timer(timer, jiffies + rn_towards(channel->deadline));
+	else if (channel->timed)
 		rn_channel_abort(channel, -ETIMEDOUT);
 	unlock(channel);
 }
@@ -183,8 +191,9 @@ static void deadline_passed(struct timer_list *timer)
 static void set_deadline(struct rn_channel *channel, s32 timeout_ms)
 {
 	channel->timed = timeout_ms >= 0;
+	channel->deadline = jiffies + rn_timeout(timeout_ms);
 	if (channel->timed)
-		mod_timer(&channel->deadline, jiffies + rn_timeout(timeout_ms));
+		mod_timer(&channel->timer, jiffies + rn_towards(channel->deadline));
 }
 
 /* The result has the user's reference alone. */
@@ -204,7 +213,7 @@ struct rn_channel *rn_channel_create(struct rn_owner *owner, gfp_t gfp)
 	channel->owner = owner;
 	INIT_LIST_HEAD(&channel->outbox);
 	INIT_LIST_HEAD(&channel->receipts);
-	timer_setup(&channel->deadline, deadline_passed, 0);
+	timer_setup(&channel->timer, check_deadline, 0);
 	return channel;
 }
 
@@ -212,7 +221,7 @@ struct rn_channel *rn_channel_create(struct rn_owner *owner, gfp_t gfp)
 void rn_channel_start(struct rn_channel *channel)
 {
 	channel->timed = false;
-	del_timer(&channel->deadline);
+	del_timer(&channel->timer);
 	channel->granted = channel->terms.window;
 	WRITE_ONCE(channel->credit, channel->terms.window);
 	/* rn_channel_room() reads the terms without the lock. */
@@ -346,10 +355,11 @@ void rn_channel_close(struct rn_channel *channel, const void *data, u32 len)
 
 	lock(channel);
 	channel->ops = NULL;
+	channel->timed = false;
 	if (channel->state != RN_CHANNEL_ENDED)
 		swap(channel->farewell, body);
 	hang_up(channel, -ECANCELED, RN_REASON_NONE);
 	unlock(channel);
-	del_timer_sync(&channel->deadline);
+	del_timer_sync(&channel->timer);
 	kfree(body);
 }

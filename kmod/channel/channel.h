@@ -45,7 +45,8 @@ struct rn_body {
 
 /*
  * The user has one @ref, and the trunk another while the slot is attached. The trunk's lock
- * guards all that changes; @terms and @uid are constant once the channel is open.
+ * guards all that changes; @terms and @uid are constant once the channel is open, and until then the
+ * server's user may lower the terms.
  */
 struct rn_channel {
 	struct rn_slot slot;
@@ -57,7 +58,8 @@ struct rn_channel {
 	struct rn_terms terms;
 	u32 uid;
 	enum rn_channel_state state;
-	struct timer_list deadline;
+	struct timer_list timer;
+	unsigned long deadline;
 	bool timed;
 	bool shut; /* the user has sent its last message */
 
@@ -131,6 +133,7 @@ static inline struct rn_channel *rn_channel_get(struct rn_channel *channel)
 }
 
 int rn_terms_make(struct rn_terms *terms, u32 max_message, u32 window);
+void rn_terms_limit(struct rn_terms *terms, const struct rn_terms *limit);
 int rn_name_make(struct rn_name *name, enum rn_space space, const void *bytes, u32 len);
 
 /* These may sleep. The ops may run before rn_channel_open() returns. */

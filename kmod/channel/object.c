@@ -69,7 +69,7 @@ static void deliver(struct rn_channel *channel, struct rn_record *record)
 
 static void writable(struct rn_channel *channel)
 {
-	rn_queue_wake(queue_of(channel), EPOLLOUT | EPOLLWRNORM);
+	rn_queue_stir(queue_of(channel));
 }
 
 static void ended(struct rn_channel *channel, const struct rdmanode_status *status,

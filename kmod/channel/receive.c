@@ -32,14 +32,19 @@ static int receive_accept(struct rn_channel *channel, const void *body, u32 len)
 /* Starts a message. Without memory it ends the channel, and leaves no channel->partial. */
 static int begin_message(struct rn_channel *channel, u32 len)
 {
+	int err;
+
 	if (channel->partial || channel->heard & BIT(RN_FRAME_SHUTDOWN) ||
 	    len > channel->terms.max_message || rn_message_cost(len) > channel->granted)
 		return -EPROTO;
 	channel->granted -= rn_message_cost(len);
 	channel->in_offset = 0;
-	channel->partial = rn_record_create(channel->owner, RDMANODE_MESSAGE, len, GFP_ATOMIC);
+	err = rn_owner_may_queue(channel->owner);
+	if (!err)
+		channel->partial =
+			rn_record_create(channel->owner, RDMANODE_MESSAGE, len, GFP_ATOMIC);
 	if (!channel->partial)
-		rn_channel_abort(channel, -ENOMEM);
+		rn_channel_abort(channel, err ?: -ENOMEM);
 	return 0;
 }
 

@@ -75,9 +75,8 @@ static int request(struct rn_server *server, struct rn_trunk *trunk, const struc
 	channel->state = RN_CHANNEL_REQUESTED;
 	channel->peer = trunk->peer;
 	channel->uid = uid;
-	/* The lesser of two valid terms is valid. */
-	channel->terms.max_message = min(terms->max_message, server->terms.max_message);
-	channel->terms.window = min(terms->window, server->terms.window);
+	channel->terms = *terms;
+	rn_terms_limit(&channel->terms, &server->terms);
 
 	err = rn_trunk_bind(trunk, &channel->slot, le32_to_cpu(frame->slot));
 	if (err)

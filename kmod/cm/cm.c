@@ -140,7 +140,8 @@ static void end(struct rn_cm *cm, int err, int transport)
 	cm->status.transport = transport;
 	WRITE_ONCE(cm->state, RN_CM_ENDED);
 	cm->ops->changed(cm);
-	queue_work(rn_slow_wq, &cm->slow_work);
+	if (!cm->blocked)
+		queue_work(rn_slow_wq, &cm->teardown);
 }
 
 static void report(struct rn_cm *cm, enum rn_cm_state state)
@@ -207,7 +208,7 @@ static void set_deadline(struct rn_cm *cm, s32 timeout_ms)
 {
 	cm->deadline = jiffies + rn_timeout(timeout_ms);
 	if (timeout_ms >= 0)
-		mod_delayed_work(rn_wq, &cm->timer, rn_timeout(timeout_ms));
+		mod_delayed_work(rn_wq, &cm->timer, rn_towards(cm->deadline));
 }
 
 static void check_deadline(struct work_struct *work)
@@ -215,8 +216,12 @@ static void check_deadline(struct work_struct *work)
 	struct rn_cm *cm = container_of(work, struct rn_cm, timer.work);
 
 	guard(mutex)(&cm->lock);
-	if (cm->state != RN_CM_RESOLVED && cm->state != RN_CM_ESTABLISHED &&
-	    time_after_eq(jiffies, cm->deadline))
+	if (cm->state == RN_CM_RESOLVED || cm->state == RN_CM_ESTABLISHED ||
+	    cm->state == RN_CM_ENDED)
+		return;
+	if (time_before(jiffies, cm->deadline))
+		queue_delayed_work(rn_wq, &cm->timer, rn_towards(cm->deadline));
+	else
 		end(cm, -ETIMEDOUT, 0);
 }
 
@@ -228,26 +233,25 @@ static void connect_now(struct rn_cm *cm)
 		rn_cm_abort(cm, err, err);
 }
 
-/*
- * An iWARP connect, and later the teardown. Both can wait long for a peer, so they run without
- * the lock; being one work item, they never overlap.
- */
-static void run_slow_work(struct work_struct *work)
+/* On iWARP this waits for the peer, so it runs without the lock, and teardown waits its turn. */
+static void connect_slowly(struct work_struct *work)
 {
-	struct rn_cm *cm = container_of(work, struct rn_cm, slow_work);
-	bool last;
+	struct rn_cm *cm = container_of(work, struct rn_cm, connect);
 
-	/* end() queues this work under the lock, so a run that follows is already pending. */
-	mutex_lock(&cm->lock);
-	last = cm->state == RN_CM_ENDED;
-	mutex_unlock(&cm->lock);
-	if (!last) {
+	if (READ_ONCE(cm->state) != RN_CM_ENDED)
 		connect_now(cm);
-		return;
-	}
-	if (work_pending(work))
-		return;
 
+	guard(mutex)(&cm->lock);
+	cm->blocked = false;
+	if (cm->state == RN_CM_ENDED)
+		queue_work(rn_slow_wq, &cm->teardown);
+}
+
+static void tear_down(struct work_struct *work)
+{
+	struct rn_cm *cm = container_of(work, struct rn_cm, teardown);
+
+	flush_work(&cm->connect);
 	if (cm->id)
 		rdma_destroy_id(cm->id);
 	cancel_delayed_work_sync(&cm->timer);
@@ -265,7 +269,8 @@ void rn_cm_init(struct rn_cm *cm, const struct rn_cm_ops *ops)
 	spin_lock_init(&cm->inbox_lock);
 	INIT_WORK(&cm->work, run_inbox);
 	INIT_DELAYED_WORK(&cm->timer, check_deadline);
-	INIT_WORK(&cm->slow_work, run_slow_work);
+	INIT_WORK(&cm->connect, connect_slowly);
+	INIT_WORK(&cm->teardown, tear_down);
 }
 
 /* Every failure, even one that is known at once, is reported as the end. */
@@ -329,8 +334,9 @@ int rn_cm_connect(struct rn_cm *cm, u32 qp_num, const void *data, u32 len, s32 t
 		return err;
 	move(cm, RN_CM_CONNECTING);
 	set_deadline(cm, timeout_ms);
-	if (rn_cm_is_iwarp(cm->id))
-		queue_work(rn_slow_wq, &cm->slow_work);
+	cm->blocked = rn_cm_is_iwarp(cm->id);
+	if (cm->blocked)
+		queue_work(rn_connect_wq, &cm->connect);
 	else
 		connect_now(cm);
 	return 0;

@@ -54,6 +54,7 @@ struct rn_cm {
 	struct rdma_conn_param offer;
 	u8 offer_data[U8_MAX];
 	bool padded;
+	bool blocked; /* in @connect */
 	struct hlist_node own_qp; /* while the QP is the module's own */
 	struct ib_device *device;
 	u32 qp_num;
@@ -67,7 +68,8 @@ struct rn_cm {
 
 	struct work_struct work;
 	struct delayed_work timer;
-	struct work_struct slow_work;
+	struct work_struct connect;
+	struct work_struct teardown;
 };
 
 struct rn_cm_request {

@@ -71,6 +71,10 @@ int rn_cm_listen(struct rn_cm_listener *listener, struct net *net, struct rdmano
 	rn_addr_to_socket(&socket, local);
 	err = one_family ? rdma_set_afonly(id, 1) : 0;
 	err = err ?: rdma_bind_addr(id, (struct sockaddr *)&socket);
+	/* A clash in which either side is a wildcard is reported as a bad address. */
+	if (err == -EADDRNOTAVAIL && local->port &&
+	    (rn_addr_is_any(local) || rn_addr_is_local(net, local)))
+		err = -EADDRINUSE;
 	err = err ?: rdma_listen(id, backlog);
 	if (err) {
 		rdma_destroy_id(id);

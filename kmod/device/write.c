@@ -53,6 +53,9 @@ static int write_record(struct rn_object *object, struct iov_iter *from,
 	channel = find_room(object, head->rank, head->len);
 	if (IS_ERR(channel))
 		return PTR_ERR(channel);
+	err = rn_owner_may_queue(object->owner);
+	if (err)
+		return err;
 
 	message = rn_record_create(object->owner, RDMANODE_MESSAGE, head->len, GFP_KERNEL);
 	if (!message)

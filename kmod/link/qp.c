@@ -64,10 +64,8 @@ static bool succeeded(struct qp_link *link, const struct ib_wc *wc)
 {
 	if (likely(wc->status == IB_WC_SUCCESS))
 		return !READ_ONCE(link->stopped);
-	/* A rejected iWARP dial flushes the receives; the CM has the reason. */
-	if (READ_ONCE(link->cm.state) != RN_CM_CONNECTING)
-		rn_cm_abort(&link->cm, wc->status == IB_WC_RETRY_EXC_ERR ? -EHOSTDOWN : -ECONNRESET,
-			    wc->status);
+	rn_cm_abort(&link->cm, wc->status == IB_WC_RETRY_EXC_ERR ? -EHOSTDOWN : -ECONNRESET,
+		    wc->status);
 	return false;
 }
 
@@ -228,13 +226,13 @@ static int create_qp(struct qp_link *link)
 	return 0;
 }
 
-static int prepare(struct qp_link *link)
+/* A dial gets its buffers only once it is answered: the acceptor never sends first. */
+static int stock(struct qp_link *link)
 {
-	int err = create_qp(link);
+	int err = apply_qp_steps(link);
 
 	err = err ?: map_buffers(link, link->sends, RN_LINK_SENDS, DMA_TO_DEVICE);
 	err = err ?: map_buffers(link, link->receives, RECEIVES, DMA_FROM_DEVICE);
-	err = err ?: apply_qp_steps(link);
 	link->posted = !err;
 	for (int i = 0; i < RECEIVES && !err; i++)
 		err = post_receive(link, &link->receives[i]);
@@ -245,18 +243,21 @@ static int cm_changed(struct rn_cm *cm)
 {
 	struct qp_link *link = container_of(cm, struct qp_link, cm);
 	struct rn_link *base = &link->link;
+	int err;
 
 	switch (cm->state) {
 	case RN_CM_RESOLVED:
-		return prepare(link) ?:
+		err = create_qp(link) ?: apply_qp_steps(link);
+		return err   ?:
 			       rn_cm_connect(cm, link->qp->qp_num, link->hello, link->hello_len,
 					     link->timeout_ms);
 	case RN_CM_REQUESTED:
-		return prepare(link) ?:
+		err = create_qp(link) ?: stock(link);
+		return err   ?:
 			       rn_cm_accept(cm, link->qp->qp_num, link->hello, link->hello_len,
 					    link->timeout_ms);
 	case RN_CM_ACCEPTED:
-		return apply_qp_steps(link) ?: rn_cm_ready(cm);
+		return stock(link) ?: rn_cm_ready(cm);
 	case RN_CM_ESTABLISHED:
 		base->user->up(base->context, cm->said.data, cm->said.len);
 		return 0;

@@ -56,7 +56,7 @@ static void writable(struct rn_channel *channel)
 	struct rn_edge *edge = channel->context;
 
 	if (edge->outgoing)
-		rn_queue_wake(&edge->mesh->object->queue, EPOLLOUT | EPOLLWRNORM);
+		rn_queue_stir(&edge->mesh->object->queue);
 }
 
 static void ended(struct rn_channel *channel, const struct rdmanode_status *status,

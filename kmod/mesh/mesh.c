@@ -74,19 +74,27 @@ void rn_mesh_fail(struct rn_mesh *mesh, int err, u32 rank)
 	rn_mesh_end(mesh, &status);
 }
 
+static bool alarm_matters(const struct rn_mesh *mesh)
+{
+	return mesh->state != RN_MESH_ENDED && (mesh->done || mesh->suspect.error);
+}
+
 static void set_alarm(struct rn_mesh *mesh, unsigned long when)
 {
 	mesh->alarm = when;
-	mod_delayed_work(rn_wq, &mesh->timer, time_after(when, jiffies) ? when - jiffies : 0);
+	mod_delayed_work(rn_wq, &mesh->timer, rn_towards(when));
 }
 
-/* Gives up in @ms, if that is sooner. */
+/* Gives up at @when, unless it is to do so sooner. */
+static void give_up_by(struct rn_mesh *mesh, unsigned long when)
+{
+	if (!alarm_matters(mesh) || time_before(when, mesh->alarm))
+		set_alarm(mesh, when);
+}
+
 void rn_mesh_hasten(struct rn_mesh *mesh, u32 ms)
 {
-	unsigned long when = jiffies + msecs_to_jiffies(ms);
-
-	if (time_before(when, mesh->alarm))
-		set_alarm(mesh, when);
+	give_up_by(mesh, jiffies + msecs_to_jiffies(ms));
 }
 
 /* Reserves the event of a handshake or a barrier, so that its success cannot be lost. */
@@ -98,6 +106,8 @@ int rn_mesh_start(struct rn_mesh *mesh, enum rdmanode_record_type event, s32 tim
 		.window = mesh->data_terms.window,
 	};
 
+	mesh->deadline = jiffies + rn_timeout(timeout_ms);
+	give_up_by(mesh, mesh->deadline);
 	if (event == RDMANODE_BARRIER)
 		mesh->done = rn_record_create(mesh->owner, event, 0, GFP_KERNEL);
 	else
@@ -106,8 +116,6 @@ int rn_mesh_start(struct rn_mesh *mesh, enum rdmanode_record_type event, s32 tim
 	if (!mesh->done)
 		return -ENOMEM;
 	mesh->done->head.tag = mesh->sequence;
-	mesh->deadline = jiffies + rn_timeout(timeout_ms);
-	set_alarm(mesh, mesh->deadline);
 	return 0;
 }
 
@@ -209,8 +217,12 @@ static void check_alarm(struct work_struct *work)
 	struct rdmanode_status status;
 
 	guard(mutex)(&mesh->lock);
-	if (!mesh->done || mesh->state == RN_MESH_ENDED || time_before(jiffies, mesh->alarm))
+	if (!alarm_matters(mesh))
 		return;
+	if (time_before(jiffies, mesh->alarm)) {
+		set_alarm(mesh, mesh->alarm);
+		return;
+	}
 	status = explain_timeout(mesh);
 	rn_mesh_end(mesh, &status);
 }
@@ -240,8 +252,10 @@ static void run(struct work_struct *work)
 
 	guard(mutex)(&mesh->lock);
 	rn_edge_run_news(mesh);
-	if (has_exited(mesh->process))
+	if (has_exited(mesh->process)) {
 		rn_mesh_fail(mesh, -ECONNRESET, mesh->rank);
+		rn_server_unregister(&mesh->join.server);
+	}
 	rn_mesh_advance(mesh);
 }
 

@@ -65,6 +65,7 @@ struct rn_round {
 struct rn_peer {
 	struct rn_channel *to;
 	struct rn_channel *from;
+	bool sending; /* @from has not ended; the mesh's lock guards this */
 };
 
 /*

@@ -6,6 +6,8 @@
 #include "mesh/mesh.h"
 #include "mesh/object.h"
 
+#define MAX_UNREAD_BARRIERS 1024
+
 static void release(struct rn_object *object)
 {
 	rn_mesh_destroy(object->state);
@@ -173,6 +175,9 @@ int rn_mesh_object_barrier(struct rn_object *object, union rn_cmd *cmd)
 
 	guard(mutex)(&mesh->lock);
 	err = expect(mesh, RN_MESH_READY);
+	/* Each rank may add one event by leaving; the rest are barriers that nobody has read. */
+	if (!err && READ_ONCE(object->queue.nr_events) > mesh->size + MAX_UNREAD_BARRIERS)
+		return -ENOBUFS;
 	err = err ?: rn_mesh_start(mesh, RDMANODE_BARRIER, cmd->timed.timeout_ms);
 	if (!err) {
 		rn_mesh_move(mesh, RN_MESH_BARRIER);

@@ -2,10 +2,7 @@
 /* What a greeting, a message or a close on one of its channels means to a rank. */
 #include "mesh/mesh.h"
 
-/*
- * A rank whose server is gone may have left over another's failure. The notice that names the
- * first one gets this long to arrive.
- */
+/* How long a verdict is held back, at most. See suspect(). */
 #define GRACE_MS 500
 
 /* Ends the mesh, which closes every edge. */
@@ -33,6 +30,8 @@ static int claim_place(struct rn_edge *edge)
 		if (mesh->peers[from].from)
 			return -EEXIST;
 		mesh->peers[from].from = rn_channel_get(edge->channel);
+		mesh->peers[from].sending = true;
+		rn_terms_limit(&edge->channel->terms, &mesh->data_terms);
 		edge->for_reader = true;
 		break;
 	case RN_EDGE_CONTROL:
@@ -172,11 +171,46 @@ static int note_leave(struct rn_edge *edge)
 	return 0;
 }
 
-void rn_edge_ended(struct rn_edge *edge)
+/*
+ * Ends the mesh shortly. A rank whose server is gone may have left over another's failure, whose
+ * notice is then on its way; and the last messages of a rank that died may be too.
+ */
+static void suspect(struct rn_mesh *mesh, const struct rdmanode_status *status)
+{
+	if (mesh->suspect.error)
+		return;
+	rn_mesh_hasten(mesh, GRACE_MS);
+	mesh->suspect = *status;
+}
+
+static void note_failure(struct rn_edge *edge, const struct rdmanode_status *status)
 {
 	struct rn_mesh *mesh = edge->mesh;
+	bool running = mesh->state == RN_MESH_READY || mesh->state == RN_MESH_BARRIER;
+	struct rdmanode_status first = running && mesh->suspect.error ? mesh->suspect : *status;
+
+	/* An edge that stays unanswered keeps the handshake from going further. */
+	if (edge->state == RN_EDGE_OPENING && !edge->has_notice) {
+		suspect(mesh, status);
+	} else if (running && first.error == ECONNRESET && first.rank < mesh->size &&
+		   mesh->peers[first.rank].sending) {
+		suspect(mesh, &first);
+	} else {
+		/* A rank that gave up first knows less than the root. */
+		if (mesh->state == RN_MESH_JOINING && !mesh->rank && first.error == ETIMEDOUT)
+			first = rn_root_timeout(mesh);
+		rn_mesh_end(mesh, &first);
+	}
+}
+
+void rn_edge_ended(struct rn_edge *edge)
+{
 	struct rdmanode_status status = verdict(edge);
+	struct rn_mesh *mesh = edge->mesh;
 	int err;
+
+	if (edge->for_reader)
+		mesh->peers[edge->rank].sending = false;
 
 	if (!edge->outgoing && edge->state != RN_EDGE_UP) {
 		rn_edge_close(edge, NULL);
@@ -187,12 +221,7 @@ void rn_edge_ended(struct rn_edge *edge)
 	} else if (edge->state == RN_EDGE_OPENING && edge->kind == RN_EDGE_JOIN) {
 		rn_edge_close(edge, NULL);
 		rn_join_refused(mesh, &status);
-	} else if (edge->state == RN_EDGE_OPENING && !edge->has_notice) {
-		/* The edge stays unanswered, so the handshake goes no further. */
-		if (!mesh->suspect.error)
-			mesh->suspect = status;
-		rn_mesh_hasten(mesh, GRACE_MS);
 	} else {
-		rn_mesh_end(mesh, &status);
+		note_failure(edge, &status);
 	}
 }

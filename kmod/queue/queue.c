@@ -49,10 +49,16 @@ void rn_queue_destroy(struct rn_queue *queue)
 	free_lanes(queue, queue->lanes);
 }
 
-void rn_queue_wake(struct rn_queue *queue, __poll_t events)
+static void wake(struct rn_queue *queue, __poll_t events)
 {
 	if (wq_has_sleeper(&queue->wait))
 		wake_up_poll(&queue->wait, events);
+}
+
+/* Has every waiter look again. io_uring would take an EPOLLOUT here as a promise. */
+void rn_queue_stir(struct rn_queue *queue)
+{
+	wake(queue, 0);
 }
 
 static bool is_event(const struct rn_record *record)
@@ -74,8 +80,7 @@ static void unlink_record(struct rn_queue *queue, struct rn_record *record)
 
 void rn_queue_push(struct rn_queue *queue, struct rn_record *record)
 {
-	/* An event may also be the reason that a write no longer blocks. */
-	__poll_t events = EPOLLIN | EPOLLRDNORM | (is_event(record) ? EPOLLOUT | EPOLLWRNORM : 0);
+	bool opens = record->head.type == RDMANODE_ESTABLISHED;
 
 	spin_lock_bh(&queue->lock);
 	record->serial = queue->serial++;
@@ -83,7 +88,7 @@ void rn_queue_push(struct rn_queue *queue, struct rn_record *record)
 	list_add_tail(&record->lane, lane_of(queue, record));
 	queue->nr_events += is_event(record);
 	spin_unlock_bh(&queue->lock);
-	rn_queue_wake(queue, events);
+	wake(queue, opens ? 0 : EPOLLIN | EPOLLRDNORM);
 }
 
 /* Called once, after the last push. Without memory for @data, the status says so. */
@@ -245,7 +250,7 @@ void rn_queue_put_back(struct rn_queue *queue, struct list_head *batch)
 		queue->nr_events += is_event(record);
 	}
 	spin_unlock_bh(&queue->lock);
-	rn_queue_wake(queue, EPOLLIN | EPOLLRDNORM);
+	wake(queue, EPOLLIN | EPOLLRDNORM);
 }
 
 /* Whether the queue has ended and, if so, how. */

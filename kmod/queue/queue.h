@@ -45,7 +45,7 @@ void rn_queue_destroy(struct rn_queue *queue);
 void rn_queue_push(struct rn_queue *queue, struct rn_record *record);
 void rn_queue_end(struct rn_queue *queue, const struct rdmanode_report *report, const void *data,
 		  u32 len);
-void rn_queue_wake(struct rn_queue *queue, __poll_t events);
+void rn_queue_stir(struct rn_queue *queue);
 void rn_queue_trim_events(struct rn_queue *queue, u32 count);
 
 struct rn_record *rn_queue_find(struct rn_queue *queue, const struct rn_filter *filter,

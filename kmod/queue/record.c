@@ -32,6 +32,8 @@ struct rn_record *rn_record_create(const struct rn_owner *owner, enum rdmanode_r
 			return NULL;
 		}
 	}
+	record->owner = owner;
+	rn_owner_count_bytes(owner, sizeof(*record) + len);
 	return record;
 }
 
@@ -56,7 +58,10 @@ struct rn_record *rn_record_report(const struct rn_owner *owner, enum rdmanode_r
 
 void rn_record_free(struct rn_record *record)
 {
-	if (record && is_paged(record->head.len))
+	if (!record)
+		return;
+	rn_owner_count_bytes(record->owner, -(long)(sizeof(*record) + record->head.len));
+	if (is_paged(record->head.len))
 		for (u32 i = 0; i < DIV_ROUND_UP(record->head.len, PAGE_SIZE); i++)
 			kfree(record->pages[i]);
 	kfree(record);

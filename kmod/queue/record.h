@@ -17,6 +17,7 @@ struct rn_record {
 	struct list_head node;
 	struct list_head lane;
 	u64 serial;
+	const struct rn_owner *owner; /* whoever holds the record holds a reference */
 	struct rdmanode_record head;
 	union {
 		DECLARE_FLEX_ARRAY(u8, bytes);

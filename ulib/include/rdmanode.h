@@ -67,7 +67,7 @@ struct rdmanode_result {
  * @data_len: its length
  * @result: where to put the peer's answer, or the cause of a failure
  * @backlog: how many requests a listener or a server holds
- * @max_message: the longest message on a channel, or that a rank sends
+ * @max_message: the longest message on a channel, or between this rank and another
  * @window: how many bytes a channel queues for its reader
  * @uid: see RDMANODE_REQUIRE_UID
  * @barrier_timeout_ms: how long a barrier may take before it fails the mesh; 30 minutes

@@ -52,7 +52,7 @@ static const struct meaning {
 	{ EEXIST, KIND(MESH), "two processes claim that rank" },
 	{ ERANGE, KIND(MESH), "the ranks disagree on the size" },
 	{ ERANGE, KIND(CONNECTION), "the range does not lie within its region" },
-	{ EDQUOT, ANY, "the user's quota is used up: see the module's user_* parameters" },
+	{ EDQUOT, ANY, "a user's quota is used up: see the module's user_* parameters" },
 	{ ENOSPC, ANY, "the trunk has no free slot: see the module's trunk_slots parameter" },
 	{ EXDEV, ANY, "the given verbs objects belong to another device than the route's" },
 	{ EBADFD, ANY, "the object is of another kind, or in another state, than this call needs" },

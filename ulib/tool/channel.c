@@ -64,7 +64,7 @@ int run_serve(const struct args *args)
 	struct loop loop = { .taken = welcome, .ready = pump, .timeout_ms = args->timeout_ms };
 
 	if (rdmanode_serve(&loop.source, args->words[0], &options))
-		return fail("cannot serve '%s': %s", args->words[0], result.text);
+		return fail_to("serve", args->words[0], &result);
 	line_begin("serving");
 	put_text("name", args->words[0]);
 	line_end();
@@ -114,7 +114,7 @@ int run_ping(const struct args *args)
 	struct times times = {};
 
 	if (rdmanode_open(&channel, args->words[0], args->words[1], &options, args->timeout_ms))
-		return fail("cannot open '%s': %s", args->words[1], result.text);
+		return fail_to("open", args->words[1], &result);
 	open_us = now_us() - start;
 	if (round_trips(channel, args, &times))
 		return EXIT_FAILURE;

@@ -69,7 +69,7 @@ int run_listen(const struct args *args)
 	};
 
 	if (rdmanode_listen(&loop.source, args->words[0], &options))
-		return fail("cannot listen on %s: %s", args->words[0], result.text);
+		return fail_to("listen on", args->words[0], &result);
 	line_begin("listening");
 	put_addr("address", &result.local);
 	line_end();
@@ -90,7 +90,7 @@ int run_connect(const struct args *args)
 	if (!err || err == -ECONNABORTED)
 		print_peer(err ? "rejected" : "accepted", &result);
 	if (err)
-		return fail("%s", result.text);
+		return fail_to("connect to", args->words[0], &result);
 	/* The connection was made, whatever the peer makes of its end. */
 	rdmanode_shutdown(connection, DISCONNECT_TIMEOUT_MS);
 	rdmanode_close(connection);

@@ -50,7 +50,7 @@ int run_mesh(const struct args *args)
 	int err = 0;
 
 	if (rdmanode_join(&mesh, &job, &options, args->timeout_ms))
-		return fail("%s", result.text);
+		return fail_to("join", job.name, &result);
 	join_us = now_us() - start;
 	if (check_peers(mesh, &job, args->timeout_ms))
 		return EXIT_FAILURE;

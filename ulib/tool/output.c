@@ -101,6 +101,16 @@ int fail_on(struct rdmanode *object, int err)
 	return fail("%s", rdmanode_explain(object, err, &result));
 }
 
+/* An argument that the library could not read is bad usage. */
+int fail_to(const char *verb, const char *what, const struct rdmanode_result *result)
+{
+	fail("cannot %s '%s': %s", verb, what, result->text);
+	if (result->status.phase ||
+	    (result->status.error != EINVAL && result->status.error != ENAMETOOLONG))
+		return EXIT_FAILURE;
+	return EXIT_USAGE;
+}
+
 double now_us(void)
 {
 	struct timespec now;

@@ -45,9 +45,10 @@ void put_decimal(const char *key, double number);
 void put_addr(const char *key, const struct rdmanode_addr *addr);
 void line_end(void);
 
-/* These print to stderr and return EXIT_FAILURE. */
+/* These print to stderr and return the exit status. */
 __attribute__((format(printf, 1, 2))) int fail(const char *format, ...);
 int fail_on(struct rdmanode *object, int err);
+int fail_to(const char *verb, const char *what, const struct rdmanode_result *result);
 
 double now_us(void);
 

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* Benchmarks. Each contender runs at both sides; side a, the client, returns the figure. */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include "../common/sides.h"
+
+#define RUN_US 1e6
+#define MAX_SIZE (1 << 20)
+
+enum interface {
+	BLOCKING,
+	EPOLL,
+	URING
+};
+
+struct work {
+	size_t size;
+	int window; /* opens or connects at a time */
+	enum interface interface;
+};
+
+/* Every payload carries its number, and says whether it is the last. */
+void stamp(void *payload, size_t size, uint32_t number, bool last);
+bool check_stamp(const void *payload, size_t size, uint32_t number);
+
+/* A connected pair, for the loops that every contender shares. */
+struct pipe {
+	void (*send)(const void *payload, size_t size);
+	const void *(*receive)(size_t size);
+};
+
+/* Microseconds each, and messages a second. */
+double time_round_trips(const struct pipe *pipe, size_t size);
+double time_messages(const struct pipe *pipe, size_t size);
+
+/* How many opens or connects are timed. They all stay open until the clock has stopped. */
+#define SET_UPS 256
+
+/* channel.c */
+double channel_open(const struct work *work);
+double channel_open_then_send(const struct work *work);
+double channel_round_trip(const struct work *work);
+double channel_rate(const struct work *work);
+
+/* verbs.c */
+double librdmacm_connect(const struct work *work);
+double verbs_round_trip(const struct work *work);
+
+/* programs.c */
+double tool_ping(const struct work *work);
+double qperf_rate(const struct work *work);
+double ib_send_bw_rate(const struct work *work);
+
+/* rds.c */
+double rds_rate(const struct work *work);
+
+#endif

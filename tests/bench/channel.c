@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: MIT
+/* Our channels, through each interface. */
+#include <liburing.h>
+#include <sys/epoll.h>
+
+#include "bench.h"
+
+static struct rdmanode *server, *channel;
+static uint64_t inbox[2 * MAX_SIZE / sizeof(uint64_t)], outbox[2 * MAX_SIZE / sizeof(uint64_t)];
+static const void *unread;
+static size_t unread_len;
+static struct io_uring ring;
+static int epoll;
+
+/* Also warms the trunk. */
+static void open_first(void)
+{
+	epoll = epoll_create1(0);
+	if (!at_a)
+		OK(rdmanode_serve(&server, "bench", WITH()));
+	meet();
+	if (at_a) {
+		OK(rdmanode_open(&channel, peer, "bench", WITH(), PATIENCE));
+	} else {
+		OK(rdmanode_take(&channel, server, WITH(), PATIENCE));
+		OK(rdmanode_accept(channel, NULL, 0, 0));
+	}
+}
+
+static void watch(int operation, struct rdmanode *object, uint32_t events)
+{
+	OK(epoll_ctl(epoll, operation, rdmanode_fd(object),
+		     &(struct epoll_event){ events, { object } }));
+}
+
+static void blocking_send(const void *payload, size_t size)
+{
+	OK(rdmanode_send(channel, payload, size, RDMANODE_FOREVER));
+}
+
+static const void *blocking_receive(size_t size)
+{
+	EQUAL(rdmanode_recv(channel, inbox, size, RDMANODE_FOREVER), size);
+	return inbox;
+}
+
+static const void *unpack(size_t size, ssize_t (*refill)(void))
+{
+	struct rdmanode_event event;
+
+	if (!unread_len) {
+		ssize_t len = refill();
+
+		CHECK(len > 0);
+		unread = inbox;
+		unread_len = len;
+	}
+	EQUAL(rdmanode_unpack(channel, &event, &unread, &unread_len), 1);
+	CHECK(event.type == RDMANODE_MESSAGE && event.len == size);
+	return event.data;
+}
+
+static void epoll_send(const void *payload, size_t size)
+{
+	int err;
+
+	while ((err = rdmanode_send(channel, payload, size, 0)) == -EAGAIN) {
+		watch(EPOLL_CTL_MOD, channel, EPOLLOUT);
+		EQUAL(epoll_wait(epoll, &(struct epoll_event){}, 1, -1), 1);
+		watch(EPOLL_CTL_MOD, channel, EPOLLIN);
+	}
+	OK(err);
+}
+
+static ssize_t epoll_read(void)
+{
+	EQUAL(epoll_wait(epoll, &(struct epoll_event){}, 1, -1), 1);
+	return read(rdmanode_fd(channel), inbox, sizeof(inbox));
+}
+
+static const void *epoll_receive(size_t size)
+{
+	return unpack(size, epoll_read);
+}
+
+static ssize_t run_sqe(void)
+{
+	struct io_uring_cqe *cqe;
+	int res;
+
+	EQUAL(io_uring_submit_and_wait(&ring, 1), 1);
+	OK(io_uring_wait_cqe(&ring, &cqe));
+	res = cqe->res;
+	io_uring_cqe_seen(&ring, cqe);
+	return res;
+}
+
+static void uring_send(const void *payload, size_t size)
+{
+	ssize_t len = rdmanode_pack(outbox, sizeof(outbox), (struct rdmanode_record){ .len = size },
+				    payload);
+
+	io_uring_prep_write(io_uring_get_sqe(&ring), rdmanode_fd(channel), outbox, len, 0);
+	EQUAL(run_sqe(), len);
+}
+
+static ssize_t uring_read(void)
+{
+	io_uring_prep_read(io_uring_get_sqe(&ring), rdmanode_fd(channel), inbox, sizeof(inbox), 0);
+	return run_sqe();
+}
+
+static const void *uring_receive(size_t size)
+{
+	return unpack(size, uring_read);
+}
+
+static const struct pipe *open_pipe(enum interface interface)
+{
+	static const struct pipe pipes[] = {
+		[BLOCKING] = { blocking_send, blocking_receive },
+		[EPOLL] = { epoll_send, epoll_receive },
+		[URING] = { uring_send, uring_receive },
+	};
+
+	open_first();
+	if (interface == EPOLL)
+		watch(EPOLL_CTL_ADD, channel, EPOLLIN);
+	if (interface == URING)
+		OK(io_uring_queue_init(8, &ring,
+				       IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN));
+	return &pipes[interface];
+}
+
+double channel_round_trip(const struct work *work)
+{
+	return time_round_trips(open_pipe(work->interface), work->size);
+}
+
+double channel_rate(const struct work *work)
+{
+	return time_messages(open_pipe(work->interface), work->size);
+}
+
+static void start_open(const struct work *work, uint32_t number)
+{
+	unsigned int flags = work->interface == BLOCKING ? 0 : RDMANODE_NONBLOCK;
+
+	stamp(outbox, work->size, number, false);
+	OK(rdmanode_open(&channel, peer, "bench",
+			 WITH(.flags = flags, .data = outbox, .data_len = work->size), PATIENCE));
+}
+
+static void open_many(const struct work *work)
+{
+	struct epoll_event ready[SET_UPS];
+	struct rdmanode_event event;
+
+	for (int begun = 0, done = 0; done < SET_UPS;) {
+		for (; begun < SET_UPS && begun - done < work->window; begun++) {
+			start_open(work, begun);
+			watch(EPOLL_CTL_ADD, channel, EPOLLIN);
+		}
+		for (int i = 0, count = epoll_wait(epoll, ready, SET_UPS, -1); i < count; i++) {
+			OK(rdmanode_next(ready[i].data.ptr, &event, inbox, sizeof(inbox), 0));
+			CHECK(event.type == RDMANODE_ESTABLISHED && event.len == work->size);
+			check_stamp(event.data, event.len, done++);
+		}
+	}
+}
+
+/* The request rides with the open, and the answer with the accept. */
+double channel_open(const struct work *work)
+{
+	double begun;
+
+	open_first();
+	begun = now_us();
+	if (at_a && work->interface != BLOCKING)
+		open_many(work);
+	for (int i = 0; at_a && work->interface == BLOCKING && i < SET_UPS; i++) {
+		start_open(work, i);
+		EQUAL(result.len, work->size);
+		check_stamp(result.data, result.len, i);
+	}
+	for (int i = 0; !at_a && i < SET_UPS; i++) {
+		OK(rdmanode_take(&channel, server, WITH(), RDMANODE_FOREVER));
+		OK(rdmanode_accept(channel, result.data, result.len, 0));
+	}
+	return (now_us() - begun) / SET_UPS;
+}
+
+/* The request is a message, sent once the channel is open: two round trips. */
+double channel_open_then_send(const struct work *work)
+{
+	double begun;
+
+	open_first();
+	begun = now_us();
+	for (int i = 0; i < SET_UPS; i++) {
+		if (at_a) {
+			OK(rdmanode_open(&channel, peer, "bench", WITH(), PATIENCE));
+			stamp(outbox, work->size, i, false);
+			blocking_send(outbox, work->size);
+			check_stamp(blocking_receive(work->size), work->size, i);
+		} else {
+			OK(rdmanode_take(&channel, server, WITH(), RDMANODE_FOREVER));
+			OK(rdmanode_accept(channel, NULL, 0, 0));
+			blocking_send(blocking_receive(work->size), work->size);
+		}
+	}
+	return (now_us() - begun) / SET_UPS;
+}

@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: MIT
+/* Connections by address, between two programs of ours. */
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <sys/resource.h>
+
+#include "connection.h"
+
+static char data[512];
+
+struct limits data_limits(void)
+{
+	if (!is_iwarp())
+		return (struct limits){ 56, 196, 148 };
+	if (access("/sys/module/siw", F_OK))
+		return (struct limits){ 255, 255, 255 };
+	return (struct limits){ 251, 251, 251 };
+}
+
+void check_data(const void *bytes, size_t got, size_t len, unsigned int seed)
+{
+	CHECK(got >= len && is_filled(bytes, len, seed));
+	while (len < got)
+		OK(((const char *)bytes)[len++]);
+}
+
+static void check_result(size_t len, unsigned int seed)
+{
+	check_data(result.data, result.len, len, seed);
+	CHECK(result.padded || result.len == len);
+}
+
+TEST(connection_carries_private_data_on_connect_accept_and_reject, DEVICE)
+{
+	struct limits limits = data_limits();
+	struct rdmanode *listener, *connection;
+	char *address;
+
+	listener = listen_at_b(NULL, &address);
+	fill(data, sizeof(data), at_a);
+	for (int i = 0; i < 6; i++) {
+		bool reject = i % 2;
+		size_t ask = i < 4 ? i / 2U : limits.connect;
+		size_t answer = i < 4 ? i / 2U : reject ? limits.reject : limits.accept;
+
+		if (at_a) {
+			EQUAL(rdmanode_connect(&connection, address,
+					       WITH(.data = data, .data_len = ask), PATIENCE),
+			      reject ? -ECONNABORTED : 0);
+			check_result(answer, 0);
+		} else {
+			OK(rdmanode_take(&connection, listener, WITH(), PATIENCE));
+			check_result(ask, 1);
+			OK(reject ? rdmanode_reject(connection, data, answer) :
+				    rdmanode_accept(connection, data, answer, PATIENCE));
+		}
+		CHECK(is_host(&result.status.peer, peer));
+		meet();
+		rdmanode_close(connection);
+	}
+}
+
+TEST(connection_private_data_over_the_limit_is_an_error_that_states_it, DEVICE)
+{
+	struct limits limits = data_limits();
+	struct rdmanode *listener, *connection;
+	char *address;
+
+	listener = listen_at_b(NULL, &address);
+	if (at_a) {
+		for (size_t len = limits.connect + 1; len < sizeof(data); len += 256) {
+			EQUAL(rdmanode_connect(&connection, address,
+					       WITH(.data = data, .data_len = len), PATIENCE),
+			      -EMSGSIZE);
+			CONTAINS(result.text, text("%zu bytes", limits.connect));
+		}
+		OK(rdmanode_connect(&connection, address, WITH(), PATIENCE));
+		return;
+	}
+	OK(rdmanode_take(&connection, listener, WITH(), PATIENCE));
+	EQUAL(rdmanode_accept(connection, data, limits.accept + 1, PATIENCE), -EMSGSIZE);
+	EQUAL(rdmanode_reject(connection, data, limits.reject + 1), -EMSGSIZE);
+	CONTAINS(rdmanode_explain(connection, -EMSGSIZE, &result), text("%zu", limits.accept));
+	CONTAINS(result.text, text("%zu on a reject", limits.reject));
+	OK(rdmanode_accept(connection, NULL, 0, PATIENCE));
+}
+
+TEST(connection_failures_can_be_told_apart, GUESTS)
+{
+	struct rdmanode *connection;
+	char *address;
+
+	listen_at_b(NULL, &address);
+	if (!at_a)
+		return;
+	EQUAL(rdmanode_connect(&connection, text("%s:7", peer), WITH(), PATIENCE), -ECONNREFUSED);
+	CHECK(result.status.phase == RDMANODE_PHASE_CONNECT && result.status.transport);
+	CHECK(is_host(&result.status.peer, peer) && result.status.peer.port == 7);
+	/* The listener never takes it. */
+	EQUAL(rdmanode_connect(&connection, address, WITH(), 3 * BRIEFLY), -ETIMEDOUT);
+	/* These two lie on the guests' own cable, and off it. */
+	EQUAL(rdmanode_connect(&connection, "192.0.2.99:7", WITH(), PATIENCE), -EHOSTUNREACH);
+	EQUAL(rdmanode_connect(&connection, "198.51.100.1:7", WITH(), PATIENCE), -ENETUNREACH);
+	EQUAL(result.status.phase, RDMANODE_PHASE_RESOLVE);
+}
+
+TEST(connection_address_is_read_as_people_write_it, DEVICE)
+{
+	static const char *const bad[] = { "host",    "host:",	  "host:0", "host:65536",
+					   "host:-1", "host:80x", "::1",    "[::1]7471" };
+	struct rdmanode *object;
+
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		EQUAL(rdmanode_connect(&object, bad[i], WITH(), PATIENCE), -EINVAL);
+		CONTAINS(result.text, bad[i]);
+	}
+	OK(rdmanode_listen(&object, "*:0", WITH()));
+	CHECK(result.local.port);
+	OK(rdmanode_listen(&object, " 0.0.0.0:0\r\n", WITH()));
+	CHECK(result.local.port && is_host(&result.local, "0.0.0.0"));
+}
+
+TEST(connection_wildcard_listener_takes_both_families, GUESTS)
+{
+	const char *hosts[] = { peer, getenv("PEER6") };
+	struct rdmanode *listener, *connection;
+
+	if (!at_a)
+		OK(rdmanode_listen(&listener, ":7471", WITH()));
+	meet();
+	for (size_t i = 0; i < ARRAY_SIZE(hosts); i++) {
+		if (at_a) {
+			OK(rdmanode_connect(&connection, text("[%s]:7471", hosts[i]), WITH(),
+					    PATIENCE));
+		} else {
+			OK(rdmanode_take(&connection, listener, WITH(), PATIENCE));
+			OK(rdmanode_accept(connection, NULL, 0, PATIENCE));
+		}
+		CHECK(is_host(&result.status.peer, hosts[i]));
+	}
+}
+
+TEST(connection_backlog_is_enforced, DEVICE)
+{
+	struct rdmanode *listener, *connection;
+	char *address;
+
+	listener = listen_at_b(WITH(.backlog = 2), &address);
+	for (int i = 0; i < 2; i++) {
+		if (at_a)
+			OK(rdmanode_connect(&connection, address, WITH(.flags = RDMANODE_NONBLOCK),
+					    PATIENCE));
+		EQUAL(next_event(at_a ? connection : listener).type,
+		      at_a ? RDMANODE_RESOLVED : RDMANODE_PENDING);
+	}
+	meet();
+	if (at_a)
+		EQUAL(rdmanode_connect(&connection, address, WITH(), PATIENCE),
+		      is_iwarp() ? -ECONNABORTED : -EBUSY);
+}
+
+TEST(connection_outlives_its_listener_whose_port_is_free_at_once, DEVICE)
+{
+	struct rdmanode *listener, *connection, *second;
+	char *address;
+
+	listener = listen_at_b(NULL, &address);
+	if (at_a) {
+		OK(rdmanode_connect(&connection, address, WITH(), PATIENCE));
+		meet();
+		OK(rdmanode_shutdown(connection, PATIENCE));
+		return;
+	}
+	OK(rdmanode_take(&connection, listener, WITH(), PATIENCE));
+	OK(rdmanode_accept(connection, NULL, 0, PATIENCE));
+	EQUAL(rdmanode_listen(&second, address, WITH()), -EADDRINUSE);
+	EQUAL(rdmanode_listen(&second, strrchr(address, ':'), WITH()), -EADDRINUSE);
+	rdmanode_close(listener);
+	OK(rdmanode_listen(&second, address, WITH()));
+	meet();
+	EQUAL(await_end(connection), -ENOTCONN);
+}
+
+static enum ibv_qp_state qp_state(struct rdmanode *connection)
+{
+	struct ibv_qp_init_attr shape;
+	struct ibv_qp_attr attr;
+
+	OK(ibv_query_qp(rdmanode_qp(connection), &attr, IBV_QP_STATE, &shape));
+	return attr.qp_state;
+}
+
+TEST(connection_qp_is_stopped_before_the_end_is_reported, DEVICE)
+{
+	struct rdmanode *connection = connection_pair();
+
+	CHECK(rdmanode_context(connection) == rdmanode_pd(connection)->context);
+	meet();
+	if (at_a) {
+		rdmanode_close(connection);
+		return;
+	}
+	EQUAL(await_end(connection), -ENOTCONN);
+	EQUAL(qp_state(connection), IBV_QPS_ERR);
+}
+
+TEST(connection_shutdown_ends_by_its_deadline_when_the_peer_is_frozen, GUESTS)
+{
+	struct rdmanode *connection = connection_pair();
+
+	meet();
+	if (!at_a)
+		return;
+	set_cable("loss 100%");
+	/* iWARP has closed as soon as TCP has been told. */
+	EQUAL(rdmanode_shutdown(connection, BRIEFLY), is_iwarp() ? 0 : -ETIMEDOUT);
+	rdmanode_close(connection);
+	set_cable(NULL);
+}
+
+/* Side b offers a region; side a gets it. Each has its own registered in @region. */
+static struct rdmanode_remote offer(struct rdmanode *connection, struct rdmanode_region **region,
+				    void *memory, size_t len, unsigned int access)
+{
+	char mine[RDMANODE_REMOTE_SIZE], theirs[RDMANODE_REMOTE_SIZE];
+	struct rdmanode_remote remote;
+
+	OK(rdmanode_register(region, rdmanode_pd(connection), memory, len, access));
+	rdmanode_remote_encode(mine, rdmanode_remote(*region));
+	exchange(mine, theirs, sizeof(mine));
+	OK(rdmanode_remote_decode(&remote, theirs, sizeof(theirs)));
+	return remote;
+}
+
+TEST(connection_write_lands_within_its_range, DEVICE)
+{
+	static char memory[256 * 1024];
+	struct rdmanode *connection = connection_pair();
+	struct rdmanode_region *region;
+	struct rdmanode_remote all, part;
+	size_t len = sizeof(memory) - 2;
+
+	all = offer(connection, &region, memory, sizeof(memory), RDMANODE_REMOTE_WRITE);
+	if (!at_a) {
+		EQUAL(await_end(connection), -ENOTCONN);
+		CHECK(!memory[0] && is_filled(memory + 1, len, 3) && !memory[len + 1]);
+		return;
+	}
+	fill(memory, sizeof(memory), 3);
+	EQUAL(rdmanode_remote_range(&part, all, 3, len), -ERANGE);
+	EQUAL(rdmanode_remote_range(&part, all, -1, 2), -ERANGE);
+	OK(rdmanode_remote_range(&part, all, 1, len));
+	EQUAL(rdmanode_rdma_write(connection, part, region, memory, len + 1, 0, PATIENCE), -ERANGE);
+	EQUAL(rdmanode_rdma_write(connection, part, region, memory + 3, len, 0, PATIENCE), -ERANGE);
+	OK(rdmanode_rdma_write(connection, part, region, memory, len, 0, PATIENCE));
+	OK(rdmanode_shutdown(connection, PATIENCE));
+	EQUAL(rdmanode_rdma_write(connection, part, region, memory, 1, 0, PATIENCE), -ENOTCONN);
+}
+
+TEST(connection_write_needs_a_live_key_that_allows_it, DEVICE)
+{
+	for (int deregistered = 0; deregistered < 2; deregistered++) {
+		struct rdmanode *connection = connection_pair();
+		struct rdmanode_region *region;
+		struct rdmanode_remote remote;
+
+		fill(data, sizeof(data), at_a);
+		remote = offer(connection, &region, data, sizeof(data),
+			       deregistered ? RDMANODE_REMOTE_WRITE : 0);
+		if (!at_a && deregistered)
+			rdmanode_close(region);
+		meet();
+		if (at_a)
+			EQUAL(rdmanode_rdma_write(connection, remote, region, data, 64, 0,
+						  PATIENCE),
+			      -EACCES);
+		meet();
+		CHECK(is_filled(data, sizeof(data), at_a));
+	}
+}
+
+TEST(connection_write_that_times_out_stops_the_qp, GUESTS)
+{
+	struct rdmanode *connection = connection_pair();
+	struct rdmanode_region *region;
+	struct rdmanode_remote remote;
+
+	remote = offer(connection, &region, data, sizeof(data), RDMANODE_REMOTE_WRITE);
+	if (!at_a)
+		return;
+	set_cable("loss 100%");
+	EQUAL(rdmanode_rdma_write(connection, remote, region, data, 64, 0, BRIEFLY), -ETIMEDOUT);
+	EQUAL(qp_state(connection), IBV_QPS_ERR);
+	set_cable(NULL);
+}
+
+TEST(connection_registering_past_memlock_names_the_limit, DEVICE | ROOT)
+{
+	static char memory[1 << 20];
+	struct rdmanode *connection = connection_pair();
+	struct rdmanode_region *region;
+
+	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 65536, 65536 }));
+	become_user(60000);
+	EQUAL(rdmanode_register(&region, rdmanode_pd(connection), memory, sizeof(memory), 0),
+	      -EMLINK);
+	CONTAINS(rdmanode_explain(NULL, -EMLINK, &result), "RLIMIT_MEMLOCK allows (65536");
+}
+
+TEST(connection_remote_decoding_refuses_what_is_not_one, NOTHING)
+{
+	struct rdmanode_remote remote = { 0x0102030405060708, 0x10, 0xa0b0c0d0 }, back;
+	char bytes[RDMANODE_REMOTE_SIZE] = {};
+
+	EQUAL(rdmanode_remote_decode(&back, bytes, sizeof(bytes)), -EBADMSG);
+	rdmanode_remote_encode(bytes, remote);
+	OK(memcmp(bytes, "RNR\1\xd0\xc0\xb0\xa0\10\7\6\5\4\3\2\1\20\0\0\0\0\0\0", sizeof(bytes)));
+	EQUAL(rdmanode_remote_decode(&back, bytes, sizeof(bytes) - 1), -EBADMSG);
+	remote.len = UINT64_MAX;
+	rdmanode_remote_encode(bytes, remote);
+	EQUAL(rdmanode_remote_decode(&back, bytes, sizeof(bytes)), -EBADMSG);
+}

@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: MIT
+/* Meshes that work: the two ways in, messages, barriers and leaving. */
+#include <poll.h>
+#include <sys/mman.h>
+
+#include "mesh.h"
+
+int join(struct rdmanode **mesh, struct rdmanode_job job, int timeout_ms)
+{
+	job.name = job.name ?: "selftest";
+	job.root = job.root ?: host_a;
+	job.secret = job.secret ?: "secret";
+	job.secret_len = strlen(job.secret);
+	return rdmanode_join(mesh, &job, WITH(), timeout_ms);
+}
+
+struct rdmanode *mesh_by_endpoints(void)
+{
+	struct rdmanode_endpoint endpoints[2];
+	struct rdmanode *mesh;
+
+	/* Across two hosts the library must find the address itself. */
+	OK(rdmanode_endpoint(&mesh, !at_a, 2, &endpoints[0],
+			     WITH(.address = strcmp(self, peer) ? NULL : self)));
+	exchange(&endpoints[0], &endpoints[1], sizeof(*endpoints));
+	OK(rdmanode_gather(mesh, endpoints, 2, &result));
+	OK(rdmanode_handshake(mesh, PATIENCE));
+	return mesh;
+}
+
+void greet_all(struct rdmanode *mesh, uint32_t rank, uint32_t size)
+{
+	uint32_t note[2];
+
+	for (uint32_t to = 0; to < size; to++)
+		OK(rdmanode_send_to(mesh, to, (uint32_t[]){ rank, to }, sizeof(note), PATIENCE));
+	for (uint32_t from = size; from--;) {
+		uint32_t sender = from;
+
+		EQUAL(rdmanode_recv_from(mesh, &sender, note, sizeof(note), PATIENCE),
+		      sizeof(note));
+		CHECK(sender == from && note[0] == from && note[1] == rank);
+	}
+}
+
+/* The highest rank starts first, and the root last. */
+void run_ranks(uint32_t size, void (*body)(uint32_t rank, uint32_t size))
+{
+	pid_t *children = calloc(size, sizeof(*children));
+
+	for (uint32_t rank = size; rank--;) {
+		if (rank % 2 == at_a)
+			continue;
+		children[rank] = spawn();
+		if (!children[rank]) {
+			body(rank, size);
+			exit(0);
+		}
+	}
+	for (uint32_t rank = 0; rank < size; rank++)
+		if (children[rank])
+			reap(children[rank]);
+	free(children);
+	meet();
+}
+
+static void join_greet_and_leave(uint32_t rank, uint32_t size)
+{
+	struct rdmanode *mesh;
+
+	OK(join(&mesh, JOB(.rank = rank, .size = size), 3 * PATIENCE));
+	greet_all(mesh, rank, size);
+	OK(rdmanode_barrier(mesh, PATIENCE));
+	OK(rdmanode_leave(mesh));
+	rdmanode_close(mesh);
+}
+
+TEST(mesh_joins_at_sizes_1_2_3_and_8, NOTHING)
+{
+	for (uint32_t size = 1; size <= 3; size++)
+		run_ranks(size, join_greet_and_leave);
+	run_ranks(8, join_greet_and_leave);
+}
+
+TEST(mesh_of_33_ranks_joins, NOTHING)
+{
+	run_ranks(33, join_greet_and_leave);
+}
+
+static void join_again_and_again(uint32_t rank, uint32_t size)
+{
+	for (int i = 0; i < 25; i++)
+		join_greet_and_leave(rank, size);
+}
+
+TEST(mesh_can_be_joined_and_left_back_to_back, NOTHING)
+{
+	run_ranks(4, join_again_and_again);
+}
+
+TEST(mesh_waits_for_a_root_that_is_late, NOTHING)
+{
+	struct rdmanode_job job = { "late", host_a, !at_a, 2, 0, "x", 1 };
+	struct rdmanode *mesh;
+
+	if (!at_a) {
+		OK(rdmanode_join(&mesh, &job, WITH(.flags = RDMANODE_NONBLOCK), PATIENCE));
+		OK(wait_for(rdmanode_fd(mesh), POLLIN | POLLOUT, 3 * BRIEFLY));
+	}
+	meet();
+	if (at_a)
+		OK(rdmanode_join(&mesh, &job, WITH(), PATIENCE));
+	else
+		EQUAL(next_event(mesh).type, RDMANODE_ESTABLISHED);
+	greet_all(mesh, !at_a, 2);
+}
+
+TEST(mesh_forms_from_endpoints_in_any_order, NOTHING)
+{
+	struct rdmanode_endpoint endpoints[6];
+	struct rdmanode *meshes[3];
+
+	/* One process plays three ranks. The sides end up with different orders. */
+	for (int i = 0; i < 3; i++)
+		OK(rdmanode_endpoint(&meshes[i], 2 * i + !at_a, 6, &endpoints[2 - i],
+				     WITH(.flags = RDMANODE_NONBLOCK, .address = self)));
+	exchange(endpoints, endpoints + 3, 3 * sizeof(*endpoints));
+	for (int i = 0; i < 3; i++) {
+		OK(rdmanode_gather(meshes[i], endpoints, 6, &result));
+		OK(rdmanode_handshake(meshes[i], PATIENCE));
+	}
+	for (int i = 0; i < 3; i++) {
+		EQUAL(next_event(meshes[i]).type, RDMANODE_ESTABLISHED);
+		EQUAL(rdmanode_send_to(meshes[i], 6, "", 0, 0), -EINVAL);
+	}
+	meet();
+	for (int i = 0; i < 3; i++)
+		OK(rdmanode_send_to(meshes[i], (2 * i + !at_a + 3) % 6, &i, sizeof(i), 0));
+	for (int i = 0; i < 3; i++) {
+		uint32_t from = RDMANODE_ANY_RANK, index;
+
+		EQUAL(rdmanode_recv_from(meshes[i], &from, &index, 4, PATIENCE), 4);
+		CHECK(from == (2U * i + !at_a + 3) % 6 && index == from / 2);
+	}
+}
+
+TEST(mesh_gather_names_a_rank_that_is_missing_duplicated_or_out_of_range, NOTHING)
+{
+	struct rdmanode_endpoint e[3], far, other, again, torn;
+	struct rdmanode *mesh, *unused;
+
+	OK(rdmanode_endpoint(&mesh, 0, 3, &e[0], WITH(.address = self)));
+	OK(rdmanode_endpoint(&unused, 1, 3, &e[1], WITH(.address = self)));
+	OK(rdmanode_endpoint(&unused, 2, 3, &e[2], WITH(.address = self)));
+	OK(rdmanode_endpoint(&unused, 7, 8, &far, WITH(.address = self)));
+	OK(rdmanode_endpoint(&unused, 1, 2, &other, WITH(.address = self)));
+	OK(rdmanode_endpoint(&unused, 0, 3, &again, WITH(.address = self)));
+	torn = e[2];
+	torn.bytes[40] ^= 1;
+
+	const struct {
+		struct rdmanode_endpoint given[4];
+		size_t count;
+		int err;
+		const char *why;
+	} cases[] = {
+		{ { e[2], e[0] }, 2, -ENODATA, "rank 1 is missing" },
+		{ {}, 0, -ENODATA, "rank 0 is missing" },
+		{ { e[2], e[0], e[2] }, 3, -EEXIST, "rank 2 is duplicated" },
+		{ { e[0], e[1], e[2], e[1] }, 4, -EEXIST, "rank 1 is duplicated" },
+		{ { e[0], far, e[2] }, 3, -ERANGE, "rank 7 is out of range" },
+		{ { e[0], other, e[2] }, 3, -EDOM, "rank 1 was made for a mesh of another size" },
+		{ { again, e[1], e[2] }, 3, -ESTALE, "rank 0 is not the endpoint" },
+		{ { e[0], torn, e[1] }, 3, -EBADMSG, "index 1 is damaged" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		EQUAL(rdmanode_gather(mesh, cases[i].given, cases[i].count, &result), cases[i].err);
+		CONTAINS(result.text, cases[i].why);
+	}
+	EQUAL(rdmanode_handshake(mesh, PATIENCE), -EBADFD);
+	OK(rdmanode_gather(mesh, e, 3, &result));
+	/* Rank 1 never calls handshake. */
+	EQUAL(rdmanode_handshake(mesh, BRIEFLY), -ETIMEDOUT);
+	CONTAINS(rdmanode_explain(mesh, -ETIMEDOUT, &result), "rank 1 at ");
+}
+
+static unsigned int *entered;
+
+/* What ranks of the other side have entered shows in messages that they sent beforehand. */
+static void count_entries(uint32_t rank, uint32_t size)
+{
+	unsigned int seed = rank, local = (size + at_a) / 2;
+	struct rdmanode *mesh;
+
+	OK(join(&mesh, JOB(.rank = rank, .size = size), PATIENCE));
+	for (unsigned int n = 1; n <= 50; n++) {
+		uint32_t from = (rank + size - 1) % size, note;
+
+		usleep(rand_r(&seed) % 4 ? 0 : rand_r(&seed) % 20000);
+		__atomic_add_fetch(entered, 1, __ATOMIC_SEQ_CST);
+		OK(rdmanode_send_to(mesh, (rank + 1) % size, &n, sizeof(n), PATIENCE));
+		OK(rdmanode_barrier(mesh, PATIENCE));
+		CHECK(__atomic_load_n(entered, __ATOMIC_SEQ_CST) >= n * local);
+		EQUAL(rdmanode_recv_from(mesh, &from, &note, sizeof(note), 0), sizeof(note));
+		EQUAL(note, n);
+	}
+	OK(rdmanode_leave(mesh));
+}
+
+TEST(mesh_barrier_lets_nobody_pass_early, NOTHING)
+{
+	entered = mmap(NULL, sizeof(*entered), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+		       -1, 0);
+	run_ranks(7, count_entries);
+}
+
+TEST(mesh_barrier_wait_can_time_out_and_be_repeated, NOTHING)
+{
+	struct rdmanode *mesh = mesh_by_endpoints();
+
+	if (at_a) {
+		EQUAL(rdmanode_barrier(mesh, 0), -EAGAIN);
+		EQUAL(rdmanode_barrier(mesh, BRIEFLY), -ETIMEDOUT);
+		EQUAL(rdmanode_leave(mesh), -EBUSY);
+	}
+	meet();
+	OK(rdmanode_barrier(mesh, PATIENCE));
+	if (!at_a)
+		EQUAL(rdmanode_barrier(mesh, BRIEFLY), -ETIMEDOUT);
+}
+
+TEST(mesh_barrier_is_not_blocked_by_unread_messages, NOTHING)
+{
+	struct rdmanode *mesh = mesh_by_endpoints();
+	uint32_t count = 0, other = at_a, note[256];
+
+	while (!rdmanode_send_to(mesh, other, memcpy(note, &count, 4), sizeof(note), 0))
+		count++;
+	OK(wait_for(rdmanode_fd(mesh), POLLOUT, 0));
+	OK(rdmanode_send_to(mesh, !other, NULL, 0, 0));
+	OK(rdmanode_barrier(mesh, PATIENCE));
+	for (uint32_t i = 0; i < count; i++) {
+		EQUAL(rdmanode_recv_from(mesh, &other, note, sizeof(note), PATIENCE), sizeof(note));
+		EQUAL(note[0], i);
+	}
+	EQUAL(wait_for(rdmanode_fd(mesh), POLLOUT, PATIENCE), POLLOUT);
+}
+
+TEST(mesh_rank_that_left_is_no_failure_until_a_barrier_needs_it, NOTHING)
+{
+	struct rdmanode *mesh = mesh_by_endpoints();
+	uint32_t rank = 1;
+	char note[8];
+
+	if (!at_a) {
+		OK(rdmanode_send_to(mesh, 0, "bye", 3, 0));
+		OK(rdmanode_leave(mesh));
+		OK(await_end(mesh));
+		return;
+	}
+	EQUAL(rdmanode_recv_from(mesh, &rank, note, sizeof(note), PATIENCE), 3);
+	EQUAL(rdmanode_recv_from(mesh, &rank, note, sizeof(note), PATIENCE), -ESHUTDOWN);
+	OK(rdmanode_send_to(mesh, 0, NULL, 0, 0));
+	EQUAL(rdmanode_barrier(mesh, PATIENCE), -ESHUTDOWN);
+	CONTAINS(rdmanode_explain(mesh, -ESHUTDOWN, &result), "has left");
+	EQUAL(result.status.rank, 1);
+}

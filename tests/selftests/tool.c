@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: MIT
+/* The tool and the examples, as a user runs them. They are found beside this program. */
+#include <sys/wait.h>
+
+#include "contract.h"
+
+static char output[8192];
+
+/* Returns the exit status, with the rest of what it printed in the output. */
+static int finish(FILE *pipe)
+{
+	output[fread(output, 1, sizeof(output) - 1, pipe)] = '\0';
+	snprintf(result.text, sizeof(result.text), "%.300s", output);
+	return WEXITSTATUS(pclose(pipe));
+}
+
+#define run(...) finish(start(text(__VA_ARGS__)))
+
+/* Returns once side b's server has printed its first line. */
+static FILE *start_at_b(const char *command, const char *ready)
+{
+	FILE *pipe = at_a ? NULL : start(command);
+
+	if (pipe) {
+		CHECK(fgets(output, sizeof(output), pipe));
+		CONTAINS(output, ready);
+	}
+	meet();
+	return pipe;
+}
+
+TEST(tool_lists_devices, DEVICE)
+{
+	OK(run("./rdmanode devices"));
+	CONTAINS(output, "state=active");
+	OK(run("./rdmanode --json devices"));
+	CONTAINS(output, "{\"event\":\"module\",\"abi\":1,");
+}
+
+TEST(tool_gives_status_2_and_the_cause_for_bad_usage, NOTHING)
+{
+	static const char *const cases[][2] = {
+		{ "", "usage:" },
+		{ "dance", "unknown command 'dance'" },
+		{ "ping host", "HOST NAME" },
+		{ "ping host name --count -1", "--count takes" },
+		{ "ping host name --size 1048577", "to 1048576" },
+		{ "ping host name --timeout nan", "--timeout takes" },
+		{ "serve name --reject", "no option --reject" },
+		{ "connect host:1 --data", "needs a value" },
+		{ "connect host", "has no port" },
+		{ "mesh --job j --root r --rank 0", "needs --size" },
+		{ "mesh --job j --root r --rank 2 --size 2", "out of range" },
+	};
+
+	for (size_t i = 0; at_a && i < ARRAY_SIZE(cases); i++) {
+		EQUAL(run("./rdmanode %s", cases[i][0]), 2);
+		CONTAINS(output, cases[i][1]);
+	}
+}
+
+TEST(tool_listens_and_connects_and_keeps_a_peers_text_plain, DEVICE)
+{
+	FILE *listener = start_at_b(
+		text("./rdmanode listen [%s]:7473 --count 2 --data 'a \"b\"' --json", self),
+		"listening");
+
+	if (!at_a) {
+		OK(finish(listener));
+		CONTAINS(output, "\"data\":\"hello\"");
+		CONTAINS(output, "\"data\":\"\\\\x1b[2J\\\\x0a\\\\\\\\\"");
+		return;
+	}
+	OK(run("./rdmanode connect [%s]:7473 --data hello", peer));
+	CONTAINS(output, "accepted: peer=");
+	CONTAINS(output, "data=\"a \\\"b\\\"\"");
+	EQUAL(run("./rdmanode connect [%s]:7473 --data %0256d", peer, 0), 1);
+	CONTAINS(output, "the limit is");
+	OK(run("./rdmanode connect [%s]:7473 --data '\033[2J\n\\'", peer));
+}
+
+TEST(tool_shows_the_private_data_of_a_reject, DEVICE)
+{
+	FILE *listener =
+		start_at_b("./rdmanode listen :7474 --reject --data busy --count 1", "listening");
+
+	if (!at_a) {
+		OK(finish(listener));
+		return;
+	}
+	EQUAL(run("./rdmanode connect [%s]:7474", peer), 1);
+	CONTAINS(output, "data=\"busy\"");
+	CONTAINS(output, "rejected by the program");
+}
+
+TEST(tool_serves_pings_beside_a_client_that_does_not_read, NOTHING)
+{
+	struct rdmanode *greedy;
+	unsigned int count;
+
+	start_at_b("./rdmanode serve echo", "serving");
+	if (!at_a)
+		return;
+	greedy = open_or_accept(NULL, "echo", WITH(.max_message = FILLER, .window = 8192));
+	/* Until the server has taken all that it can neither send back nor leave queued. */
+	for (count = 0; count < 16; count++) {
+		char message[FILLER];
+
+		fill(message, FILLER, count);
+		if (rdmanode_send(greedy, message, FILLER, 3 * BRIEFLY))
+			break;
+	}
+	OK(run("./rdmanode ping %s echo --count 20", peer));
+	CONTAINS(output, "count=20 size=64");
+	OK(run("./rdmanode ping %s echo --count 2 --size 1048576", peer));
+	OK(run("./rdmanode ping %s echo --size 0", peer));
+	OK(run("examples/request %s echo hello", peer));
+	CONTAINS(output, "5 bytes came back");
+	EQUAL(run("./rdmanode ping %s other", peer), 1);
+	CONTAINS(output, "no server has that name");
+
+	OK(rdmanode_shutdown(greedy, 0));
+	drain_window(greedy, count);
+	EQUAL(rdmanode_recv(greedy, NULL, 0, PATIENCE), -ESHUTDOWN);
+}
+
+TEST(tool_runs_a_mesh_and_names_a_missing_rank, NOTHING)
+{
+	const char *mesh =
+		text("RDMANODE_KEY='any text' ./rdmanode mesh --job tool --root %s --rank %d",
+		     host_a, !at_a);
+
+	OK(run("%s --size 2 --barriers 5", mesh));
+	CONTAINS(output, "size=2 barriers=5");
+	meet();
+	EQUAL(run("%s --size 3 --timeout %d", mesh, at_a ? 60 : 6), 1);
+	CONTAINS(output, "rank 2: timed out");
+}
+
+TEST(tool_example_writes_into_its_peer, DEVICE)
+{
+	FILE *server = start_at_b("examples/write --listen :7475", "listening");
+
+	if (at_a) {
+		OK(run("examples/write [%s]:7475 'some text'", peer));
+		return;
+	}
+	OK(finish(server));
+	CONTAINS(output, "request: v1");
+	CONTAINS(output, "memory: some text");
+}

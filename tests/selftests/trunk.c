@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: MIT
+/* Trunks under faults and at their limits. A sleep here is the fault, never a wait for something. */
+#include <endian.h>
+#include <poll.h>
+
+#include "contract.h"
+
+#define TRUNK_PORT 921
+
+static void reload_both(const char *params)
+{
+	reload_module(params);
+	meet();
+}
+
+static bool has_trunk(void)
+{
+	return !shell("rdma resource show qp | grep -q 'type RC'");
+}
+
+TEST(trunk_works_over_ipv6, GUESTS)
+{
+	peer = getenv("PEER6");
+	echo_once(channel_pair(NULL));
+	CHECK(is_host(&result.status.peer, peer));
+}
+
+TEST(trunk_is_refused_by_a_host_with_no_server, GUESTS)
+{
+	struct rdmanode *channel;
+
+	reload_both("");
+	EQUAL(rdmanode_open(&channel, peer, "any", WITH(), PATIENCE), -ECONNREFUSED);
+	EQUAL(result.status.phase, RDMANODE_PHASE_CONNECT);
+	meet();
+	echo_once(channel_pair(NULL));
+}
+
+TEST(trunk_survives_loss_and_reordering, GUESTS)
+{
+	struct rdmanode *channel;
+
+	/* A packet that nothing follows is sent again only after a fifth of the timeout. */
+	reload_both("peer_timeout_ms=3000");
+	channel = channel_pair(NULL);
+	set_cable("delay 2ms loss 5% reorder 5%");
+	trade_messages(channel, 150, 8000);
+}
+
+TEST(trunk_survives_an_outage_shorter_than_the_timeout, GUESTS)
+{
+	struct rdmanode *channel = channel_pair(NULL);
+	unsigned int count;
+
+	meet();
+	set_cable("loss 100%");
+	count = fill_window(channel);
+	sleep(7);
+	set_cable(NULL);
+	drain_window(channel, count);
+}
+
+TEST(trunk_names_a_silent_host_and_is_dialled_again, GUESTS)
+{
+	struct rdmanode *channel;
+	struct rdmanode_event event;
+
+	reload_both("peer_timeout_ms=3000");
+	channel = channel_pair(NULL);
+	meet();
+	set_cable("loss 100%");
+	if (at_a) {
+		OK(send_with_receipt(channel, 99));
+		event = next_event(channel);
+		CHECK(event.type == RDMANODE_RECEIPT && event.tag == 99 && event.error);
+	}
+	/* Side a's message may have beaten side b's cut, but its receipt cannot have. */
+	while (!at_a && rdmanode_recv(channel, NULL, 0, PATIENCE) == 0)
+		;
+	EQUAL(await_end(channel), -EHOSTDOWN);
+	CONTAINS(result.text, peer);
+	set_cable(NULL);
+	meet();
+	echo_once(channel_pair(NULL));
+}
+
+TEST(trunk_heartbeats_keep_a_stopped_process_alive, GUESTS)
+{
+	struct rdmanode *channel;
+
+	reload_both("peer_timeout_ms=2000");
+	channel = channel_pair(NULL);
+	OK(wait_for(rdmanode_fd(channel), POLLIN, 5000));
+	meet();
+	echo_once(channel);
+}
+
+TEST(trunk_outlives_its_users_and_idles_out, GUESTS)
+{
+	struct rdmanode *channel;
+	long begun;
+
+	reload_both("idle_timeout_ms=4000");
+	channel = channel_pair(NULL);
+	echo_once(channel);
+	rdmanode_close(channel);
+	CHECK(has_trunk());
+	for (begun = now_ms(); has_trunk();)
+		CHECK(now_ms() - begun < PATIENCE);
+	meet();
+	echo_once(channel_pair(NULL));
+}
+
+TEST(trunk_idling_out_never_fails_an_open, GUESTS)
+{
+	struct rdmanode *server;
+
+	reload_both("idle_timeout_ms=1000 peer_timeout_ms=2000");
+	server = serve_at_b("idle", NULL);
+	for (int ms = 950; ms < 1300; ms += 50) {
+		struct rdmanode *channel = open_or_accept(server, "idle", NULL);
+
+		echo_once(channel);
+		rdmanode_close(channel);
+		if (at_a)
+			usleep(ms * 1000);
+	}
+}
+
+TEST(trunk_slots_are_limited_and_reused_without_crosstalk, GUESTS)
+{
+	struct rdmanode *server, *held, *channel;
+	int number, err;
+
+	reload_both("trunk_slots=2");
+	server = serve_at_b("few", NULL);
+	held = open_or_accept(server, "few", NULL);
+	channel = open_or_accept(server, "few", NULL);
+	if (at_a)
+		EQUAL(rdmanode_open(&(struct rdmanode *){ NULL }, peer, "few", WITH(), PATIENCE),
+		      -ENOSPC);
+	meet();
+	rdmanode_close(channel);
+
+	/* Timeouts, accepts and closes race for the one free slot. The last open must succeed. */
+	for (int i = 0; at_a && i <= 200; i += i < 200 || !err) {
+		err = rdmanode_open(&channel, peer, "few", WITH(.data = &i, .data_len = sizeof(i)),
+				    i < 200 && i % 3 ? i % 3 - 1 : PATIENCE);
+		CHECK(!err || err == -ETIMEDOUT || err == -ENOSPC);
+		if (!err) {
+			EQUAL(rdmanode_recv(channel, &number, sizeof(number), PATIENCE), sizeof(i));
+			EQUAL(number, i);
+		}
+		rdmanode_close(channel);
+	}
+	for (int last = -1; !at_a && last < 200; last = number) {
+		OK(rdmanode_take(&channel, server, WITH(), PATIENCE));
+		memcpy(&number, result.data, sizeof(number));
+		CHECK(number > last);
+		if (!rdmanode_accept(channel, NULL, 0, 0))
+			rdmanode_send(channel, &number, sizeof(number), 0);
+		rdmanode_close(channel);
+	}
+	echo_once(held);
+}
+
+TEST(trunk_quota_of_one_user_leaves_another_unharmed, GUESTS)
+{
+	struct rdmanode *server, *channel;
+	pid_t child;
+
+	reload_both(at_a ? "user_channels=3" : "");
+	server = serve_at_b("quota", NULL);
+	for (int i = 0; i < 3; i++)
+		open_or_accept(server, "quota", NULL);
+	if (!at_a) {
+		echo_once(open_or_accept(server, NULL, NULL));
+		return;
+	}
+	EQUAL(rdmanode_open(&channel, peer, "quota", WITH(), PATIENCE), -EDQUOT);
+	CONTAINS(result.text, "quota");
+	child = spawn();
+	if (!child) {
+		become_user(60000);
+		echo_once(open_or_accept(NULL, "quota", NULL));
+		exit(0);
+	}
+	reap(child);
+}
+
+/* Dials the trunk port as a program, with a hello for these versions. */
+static int dial_as(uint16_t version, struct rdmanode **connection)
+{
+	uint32_t hello[12] = {
+		htole32(0x45444f4e),
+		htole32(version << 16 | version),
+		0,
+		htole32(16384),
+		htole32(16),
+		htole32(100),
+		htole32(10000),
+		htole32(60000),
+	};
+
+	return rdmanode_connect(connection, text("[%s]:%d", peer, TRUNK_PORT),
+				WITH(.data = hello, .data_len = sizeof(hello)), PATIENCE);
+}
+
+TEST(trunk_port_refuses_other_versions_and_caps_a_source, GUESTS)
+{
+	struct rdmanode *channel, *stranger;
+
+	reload_both("source_trunks=2");
+	serve_at_b("open", NULL);
+	channel = channel_pair(NULL);
+	if (at_a) {
+		EQUAL(dial_as(2, &stranger), -ECONNABORTED);
+		OK(memcmp(result.data, "NODE\1\0\1\0", 8));
+		OK(dial_as(1, &stranger));
+		EQUAL(dial_as(1, &stranger), -EBUSY);
+	}
+	echo_once(channel);
+}
+
+TEST(trunk_to_a_peer_of_another_version_says_so, GUESTS)
+{
+	struct rdmanode *listener, *object;
+
+	reload_both("");
+	if (!at_a)
+		OK(rdmanode_listen(&listener, text(":%d", TRUNK_PORT), WITH()));
+	meet();
+	if (at_a) {
+		EQUAL(rdmanode_open(&object, peer, "any", WITH(), PATIENCE), -EPROTONOSUPPORT);
+		return;
+	}
+	OK(rdmanode_take(&object, listener, WITH(), PATIENCE));
+	OK(rdmanode_reject(object, "NODE\2\0\3\0", 8));
+	EQUAL(rdmanode_serve(&object, "any", WITH()), -EISCONN);
+}
+
+TEST(trunk_port_is_not_for_ordinary_users, ROOT | DEVICE)
+{
+	struct rdmanode *listener;
+
+	become_user(60000);
+	EQUAL(rdmanode_listen(&listener, text(":%d", TRUNK_PORT), WITH()), -EACCES);
+}
+
+TEST(trunk_lingers_through_rmmod, GUESTS)
+{
+	struct rdmanode *channel = channel_pair(NULL);
+	unsigned int count = at_a ? fill_window(channel) : 0, theirs;
+
+	if (at_a) {
+		rdmanode_close(channel);
+		reload_module("");
+	}
+	exchange(&count, &theirs, sizeof(count));
+	if (!at_a) {
+		drain_window(channel, theirs);
+		EQUAL(await_end(channel), -ECONNRESET);
+	}
+}
+
+TEST(trunk_and_connections_end_when_the_device_is_removed, GUESTS)
+{
+	struct rdmanode *channel, *connection, *listener, *server;
+	char *address;
+
+	reload_both("peer_timeout_ms=3000");
+	server = serve_at_b("stays", NULL);
+	channel = open_or_accept(server, "stays", NULL);
+	listener = listen_at_b(NULL, &address);
+	if (at_a)
+		OK(rdmanode_connect(&connection, address, WITH(.flags = RDMANODE_NONBLOCK),
+				    PATIENCE));
+	while (at_a && next_event(connection).type != RDMANODE_RESOLVED)
+		;
+	if (at_a) {
+		fill_window(channel);
+	} else {
+		EQUAL(wait_for(rdmanode_fd(listener), POLLIN, PATIENCE), POLLIN);
+		OK(shell("rdma link delete rdma0"));
+		EQUAL(next_event(listener).type, RDMANODE_PENDING);
+		EQUAL(await_end(listener), -ENODEV);
+		OK(shell("rdma link add rdma0 type $DRIVER netdev eth0"));
+	}
+	EQUAL(wait_for(rdmanode_fd(channel), 0, PATIENCE), POLLHUP);
+	meet();
+	/* The server's port has followed to the new device. */
+	echo_once(open_or_accept(server, "stays", NULL));
+}
