@@ -176,6 +176,18 @@ static void unlock(struct rn_channel *channel) __releases(&channel->slot.trunk->
 	spin_unlock_bh(&channel->slot.trunk->lock);
 }
 
+/* Or, with @more, leaves that to a flush, or to the channel's next frame. */
+static void unlock_more(struct rn_channel *channel, bool more) __releases(&channel->slot.trunk->lock)
+{
+	if (!more) {
+		unlock(channel);
+		return;
+	}
+	rn_trunk_put_off(&channel->slot);
+	spin_unlock_bh(&channel->slot.trunk->lock);
+	rn_trunk_hold(channel->slot.trunk);
+}
+
 static void check_deadline(struct timer_list *timer)
 {
 	struct rn_channel *channel = from_timer(channel, timer, timer);
@@ -271,7 +283,7 @@ struct rn_channel *rn_channel_open(struct rn_owner *owner, const struct rn_open_
 	lock(channel);
 	set_deadline(channel, args->timeout_ms);
 	rn_channel_owe(channel, RN_FRAME_OPEN);
-	unlock(channel);
+	unlock_more(channel, args->more);
 	return channel;
 }
 
@@ -282,7 +294,7 @@ static int expect(const struct rn_channel *channel, enum rn_channel_state state)
 	return channel->state == state ? 0 : -EBADFD;
 }
 
-int rn_channel_accept(struct rn_channel *channel, const void *data, u32 len)
+int rn_channel_accept(struct rn_channel *channel, const void *data, u32 len, bool more)
 {
 	struct rn_accept accept = {
 		.max_message = cpu_to_le32(channel->terms.max_message),
@@ -304,7 +316,7 @@ int rn_channel_accept(struct rn_channel *channel, const void *data, u32 len)
 		rn_channel_owe(channel, RN_FRAME_ACCEPT);
 		channel->ops->writable(channel);
 	}
-	unlock(channel);
+	unlock_more(channel, more && !err);
 	kfree(body);
 	return err;
 }

@@ -103,6 +103,7 @@ struct rn_open_args {
 	struct rn_terms terms;
 	u32 uid;
 	s32 timeout_ms;
+	bool more; /* the open may wait for rn_trunk_flush_held() */
 	const void *data;
 	u32 len;
 };
@@ -138,12 +139,13 @@ int rn_name_make(struct rn_name *name, enum rn_space space, const void *bytes, u
 
 /* These may sleep. The ops may run before rn_channel_open() returns. */
 struct rn_channel *rn_channel_open(struct rn_owner *owner, const struct rn_open_args *args);
-int rn_channel_accept(struct rn_channel *channel, const void *data, u32 len);
+int rn_channel_accept(struct rn_channel *channel, const void *data, u32 len, bool more);
 int rn_channel_reject(struct rn_channel *channel, const void *data, u32 len);
 int rn_channel_shutdown(struct rn_channel *channel, s32 timeout_ms);
 void rn_channel_close(struct rn_channel *channel, const void *data, u32 len);
 int rn_channel_send(struct rn_channel *channel, struct rn_record *message);
 
+bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len);
 int rn_channel_room(struct rn_channel *channel, u32 len);
 void rn_channel_consumed(struct rn_channel *channel, u32 credit, u32 receipts);
 void rn_channel_put(struct rn_channel *channel);

@@ -96,6 +96,7 @@ int rn_channel_object_open(struct rn_object *object, union rn_cmd *cmd)
 		.host = args->host,
 		.uid = args->flags & RDMANODE_OPEN_UID ? args->uid : RN_ANY_UID,
 		.timeout_ms = args->timeout_ms,
+		.more = args->flags & RDMANODE_CMD_MORE,
 		.len = args->data_len,
 	};
 	struct rn_channel *channel;
@@ -120,8 +121,7 @@ int rn_channel_object_open(struct rn_object *object, union rn_cmd *cmd)
 	return 0;
 }
 
-static int answer(struct rn_object *object, const struct rdmanode_cmd_offer *args,
-		  int (*step)(struct rn_channel *, const void *, u32))
+static int answer(struct rn_channel *channel, const struct rdmanode_cmd_offer *args, bool accept)
 {
 	void *data;
 	int err;
@@ -131,19 +131,28 @@ static int answer(struct rn_object *object, const struct rdmanode_cmd_offer *arg
 	data = rn_copy_data(args->data, args->data_len, RDMANODE_MAX_DATA);
 	if (IS_ERR(data))
 		return PTR_ERR(data);
-	err = step(object->state, data, args->data_len);
+	if (accept)
+		err = rn_channel_accept(channel, data, args->data_len, args->flags & RDMANODE_CMD_MORE);
+	else
+		err = rn_channel_reject(channel, data, args->data_len);
 	kfree(data);
 	return err;
 }
 
 int rn_channel_object_accept(struct rn_object *object, union rn_cmd *cmd)
 {
-	return answer(object, &cmd->offer, rn_channel_accept);
+	return answer(object->state, &cmd->offer, true);
 }
 
 int rn_channel_object_reject(struct rn_object *object, union rn_cmd *cmd)
 {
-	return answer(object, &cmd->offer, rn_channel_reject);
+	return answer(object->state, &cmd->offer, false);
+}
+
+int rn_channel_object_flush(struct rn_object *object, union rn_cmd *cmd)
+{
+	rn_trunk_flush_held();
+	return 0;
 }
 
 int rn_channel_object_shutdown(struct rn_object *object, union rn_cmd *cmd)

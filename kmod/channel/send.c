@@ -38,6 +38,36 @@ int rn_channel_room(struct rn_channel *channel, u32 len)
 	return err;
 }
 
+static void spend_credit(struct rn_channel *channel, u32 len)
+{
+	WRITE_ONCE(channel->credit, channel->credit - rn_message_cost(len));
+	channel->accepted++;
+}
+
+/*
+ * Puts a message straight into the trunk's buffer, if nothing is ahead of it. Otherwise it does
+ * nothing, and rn_channel_send() will say why, or queue it.
+ */
+bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len)
+{
+	struct rn_trunk *trunk = channel->slot.trunk;
+	void *body = NULL;
+
+	spin_lock_bh(&trunk->lock);
+	if (list_empty(&trunk->turns) && list_empty(&channel->slot.turn) && !check_room(channel, len) && rn_trunk_has_buffer(trunk))
+		body = rn_trunk_frame(trunk, channel->slot.id, RN_FRAME_MESSAGE, 0, len);
+	if (body) {
+		memcpy(body, data, len);
+		spend_credit(channel, len);
+		channel->uncredited += rn_message_cost(len);
+		/* On a busy link, the next completion sends it. */
+		if (!trunk->awaited)
+			rn_trunk_pump(trunk);
+	}
+	spin_unlock_bh(&trunk->lock);
+	return body;
+}
+
 /* Takes over the message, unless it fails. Success means that the peer has room for it. */
 int rn_channel_send(struct rn_channel *channel, struct rn_record *message)
 {
@@ -63,8 +93,7 @@ int rn_channel_send(struct rn_channel *channel, struct rn_record *message)
 		return err;
 	}
 
-	WRITE_ONCE(channel->credit, channel->credit - rn_message_cost(message->head.len));
-	channel->accepted++;
+	spend_credit(channel, message->head.len);
 	if (receipt) {
 		receipt->serial = channel->accepted;
 		list_add_tail(&receipt->node, &channel->receipts);

@@ -37,13 +37,14 @@ static const struct command commands[] = {
 	COMMAND(WAIT),
 	COMMAND(LISTEN, ON(BLANK, rn_listener_listen)),
 	COMMAND(SERVE, ON(BLANK, rn_channel_object_serve)),
-	COMMAND(TAKE, .flags = RDMANODE_TAKE_NONBLOCK,
+	COMMAND(TAKE, .flags = RDMANODE_FD_NONBLOCK,
 		ON(LISTENER, rn_device_take), ON(SERVER, rn_device_take)),
 	COMMAND(RESOLVE, ON(BLANK, rn_connection_resolve)),
 	COMMAND(CONNECT, ON(CONNECTION, rn_connection_connect)),
 	COMMAND(READY, ON(CONNECTION, rn_connection_ready)),
-	COMMAND(OPEN, .flags = RDMANODE_OPEN_UID, ON(BLANK, rn_channel_object_open)),
-	COMMAND(ACCEPT, ON(CONNECTION, rn_connection_accept),
+	COMMAND(OPEN, .flags = RDMANODE_CMD_MORE | RDMANODE_OPEN_UID,
+		ON(BLANK, rn_channel_object_open)),
+	COMMAND(ACCEPT, .flags = RDMANODE_CMD_MORE, ON(CONNECTION, rn_connection_accept),
 		ON(CHANNEL, rn_channel_object_accept)),
 	COMMAND(REJECT, ON(CONNECTION, rn_connection_reject),
 		ON(CHANNEL, rn_channel_object_reject)),
@@ -55,6 +56,8 @@ static const struct command commands[] = {
 	COMMAND(JOIN, ON(BLANK, rn_mesh_object_join)),
 	COMMAND(BARRIER, ON(MESH, rn_mesh_object_barrier)),
 	COMMAND(LEAVE, ON(MESH, rn_mesh_object_leave)),
+	COMMAND(FLUSH, .any_kind = rn_channel_object_flush),
+	COMMAND(CLONE, .flags = RDMANODE_FD_NONBLOCK, ON(BLANK, rn_device_clone)),
 };
 /* clang-format on */
 

@@ -88,27 +88,44 @@ static const struct file_operations fops = {
 	.uring_cmd = device_uring_cmd,
 };
 
-/* The request stays in the backlog unless it gets a descriptor. */
-int rn_device_take(struct rn_object *object, union rn_cmd *cmd)
+/* Gives @object a descriptor. Only if that succeeds does it leave @backlog, if it is in one. */
+static int install(struct rn_object *object, struct rn_backlog *backlog, u32 flags)
 {
-	struct rn_object *request = rn_backlog_peek(object->backlog);
+	int fd = get_unused_fd_flags(O_CLOEXEC);
 	struct file *file;
-	int fd;
 
-	if (!request)
-		return -ENOMSG;
-	fd = get_unused_fd_flags(O_CLOEXEC);
 	if (fd < 0)
 		return fd;
-	file = anon_inode_getfile("[rdmanode]", &fops, request,
-				  O_RDWR | (cmd->flags & RDMANODE_TAKE_NONBLOCK ? O_NONBLOCK : 0));
+	file = anon_inode_getfile("[rdmanode]", &fops, object, O_RDWR | (flags & RDMANODE_FD_NONBLOCK ? O_NONBLOCK : 0));
 	if (IS_ERR(file)) {
 		put_unused_fd(fd);
 		return PTR_ERR(file);
 	}
 	set_mode(file);
-	rn_backlog_remove(object->backlog, request);
+	if (backlog)
+		rn_backlog_remove(backlog, object);
 	fd_install(fd, file);
+	return fd;
+}
+
+int rn_device_take(struct rn_object *object, union rn_cmd *cmd)
+{
+	struct rn_object *request = rn_backlog_peek(object->backlog);
+
+	return request ? install(request, object->backlog, cmd->flags) : -ENOMSG;
+}
+
+/*
+ * Another blank descriptor of the same owner, for a fraction of the cost of open(). Only a blank
+ * one may be cloned: whoever is handed a channel gets that channel and nothing more.
+ */
+int rn_device_clone(struct rn_object *object, union rn_cmd *cmd)
+{
+	struct rn_object *clone = rn_object_create(object->owner, GFP_KERNEL);
+	int fd = clone ? install(clone, NULL, cmd->flags) : -ENOMEM;
+
+	if (clone && fd < 0)
+		rn_object_free(clone);
 	return fd;
 }
 

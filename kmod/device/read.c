@@ -41,8 +41,7 @@ static bool copy_record(struct rn_record *record, struct iov_iter *to)
 {
 	size_t padding = -record->head.len & 7;
 
-	return copy_to_iter(&record->head, sizeof(record->head), to) == sizeof(record->head) &&
-	       rn_record_to_iter(record, to) && (!padding || iov_iter_zero(padding, to) == padding);
+	return rn_record_to_iter(record, to) && (!padding || iov_iter_zero(padding, to) == padding);
 }
 
 /* Adds what it copies to @done. What it cannot copy goes back to the queue. */

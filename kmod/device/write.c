@@ -3,26 +3,35 @@
 #include "channel/channel.h"
 #include "device/device.h"
 
-/* The channel to @rank, if a message of @len would be accepted on it now. */
-static struct rn_channel *find_room(struct rn_object *object, u32 rank, u32 len)
+/* Up to this length a message is read onto the stack, and may never need memory of its own. */
+#define SHORT_MESSAGE 256
+
+struct short_record {
+	struct rdmanode_record head;
+	u8 body[SHORT_MESSAGE];
+};
+
+static struct rn_channel *channel_to(struct rn_object *object, u32 rank)
 {
 	const struct rn_object_ops *ops = rn_object_ops(object);
-	struct rn_channel *channel;
-	int err;
 
-	if (!ops->channel_to)
-		return ERR_PTR(-EBADFD);
-	channel = ops->channel_to(object, rank);
-	err = IS_ERR(channel) ? PTR_ERR(channel) : rn_channel_room(channel, len);
-	return err ? ERR_PTR(err) : channel;
+	return ops->channel_to ? ops->channel_to(object, rank) : ERR_PTR(-EBADFD);
+}
+
+/* Whether a message of @len would be accepted for @rank now. */
+static int find_room(struct rn_object *object, u32 rank, u32 len)
+{
+	struct rn_channel *channel = channel_to(object, rank);
+
+	return IS_ERR(channel) ? PTR_ERR(channel) : rn_channel_room(channel, len);
 }
 
 /* Whether the largest message would be accepted, or refused for good. */
 bool rn_writable(struct rn_object *object)
 {
-	struct rn_channel *channel = find_room(object, READ_ONCE(object->blocked_rank), RN_LARGEST);
+	int err = find_room(object, READ_ONCE(object->blocked_rank), RN_LARGEST);
 
-	return !IS_ERR(channel) || channel == ERR_PTR(-EPIPE);
+	return !err || err == -EPIPE;
 }
 
 static int check_head(struct rn_object *object, const struct rdmanode_record *head, size_t left)
@@ -35,51 +44,67 @@ static int check_head(struct rn_object *object, const struct rdmanode_record *he
 	return 0;
 }
 
-/* Leaves @from anywhere if it fails. */
-static int write_record(struct rn_object *object, struct iov_iter *from,
-			struct rdmanode_record *head)
+/* The body is in @record if it is short, and else next in @from. */
+static int queue_message(struct rn_object *object, struct rn_channel *channel,
+			 const struct short_record *record, struct iov_iter *from)
 {
-	struct rn_channel *channel;
+	u32 len = record->head.len;
 	struct rn_record *message;
+	int err = rn_channel_room(channel, len) ?: rn_owner_may_queue(object->owner);
+
+	if (err)
+		return err;
+	message = rn_record_create(object->owner, RDMANODE_MESSAGE, len, GFP_KERNEL);
+	if (!message)
+		return -ENOMEM;
+	message->head = record->head;
+	if (len <= SHORT_MESSAGE)
+		rn_record_put(message, 0, record->body, len);
+	else if (!rn_record_from_iter(message, from))
+		err = -EFAULT;
+	err = err ?: rn_channel_send(channel, message);
+	if (err)
+		rn_record_free(message);
+	return err;
+}
+
+/* Leaves @from anywhere if it fails. */
+static int write_record(struct rn_object *object, struct iov_iter *from, struct short_record *record)
+{
+	struct rdmanode_record *head = &record->head;
+	size_t left = iov_iter_count(from);
+	struct rn_channel *channel;
 	int err;
 
-	if (iov_iter_count(from) < sizeof(*head))
+	if (left < sizeof(*head))
 		return -EINVAL;
 	if (copy_from_iter(head, sizeof(*head), from) != sizeof(*head))
 		return -EFAULT;
-	err = check_head(object, head, iov_iter_count(from));
+	err = check_head(object, head, left - sizeof(*head));
 	if (err)
 		return err;
-	channel = find_room(object, head->rank, head->len);
+	if (head->len <= SHORT_MESSAGE && copy_from_iter(record->body, head->len, from) != head->len)
+		return -EFAULT;
+	channel = channel_to(object, head->rank);
 	if (IS_ERR(channel))
 		return PTR_ERR(channel);
-	err = rn_owner_may_queue(object->owner);
-	if (err)
-		return err;
 
-	message = rn_record_create(object->owner, RDMANODE_MESSAGE, head->len, GFP_KERNEL);
-	if (!message)
-		return -ENOMEM;
-	message->head = *head;
-	err = rn_record_from_iter(message, from) ? rn_channel_send(channel, message) : -EFAULT;
-	if (err) {
-		rn_record_free(message);
-		return err;
-	}
+	if (head->len > SHORT_MESSAGE || head->flags || !rn_channel_send_now(channel, record->body, head->len))
+		err = queue_message(object, channel, record, from);
 	/* The last record may leave out its padding. */
-	if (iov_iter_count(from))
+	if (!err && iov_iter_count(from))
 		iov_iter_advance(from, -head->len & 7);
-	return 0;
+	return err;
 }
 
 ssize_t rn_write(struct rn_object *object, struct iov_iter *from, bool may_wait)
 {
 	size_t total = iov_iter_count(from), left;
-	struct rdmanode_record head;
+	struct short_record record;
 	int err = 0;
 
 	while (!err && (left = iov_iter_count(from))) {
-		err = write_record(object, from, &head);
+		err = write_record(object, from, &record);
 		if (!err) {
 			if (iov_iter_count(from))
 				cond_resched();
@@ -89,11 +114,9 @@ ssize_t rn_write(struct rn_object *object, struct iov_iter *from, bool may_wait)
 		iov_iter_revert(from, left - iov_iter_count(from));
 		if (err != -EAGAIN)
 			break;
-		WRITE_ONCE(object->blocked_rank, head.rank);
+		WRITE_ONCE(object->blocked_rank, record.head.rank);
 		if (may_wait && left == total)
-			err = wait_event_interruptible(object->queue.wait,
-						       find_room(object, head.rank, head.len) !=
-							       ERR_PTR(-EAGAIN));
+			err = wait_event_interruptible(object->queue.wait, find_room(object, record.head.rank, record.head.len) != -EAGAIN);
 	}
 	return total - iov_iter_count(from) ?: err;
 }

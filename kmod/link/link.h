@@ -8,6 +8,8 @@
 #define RN_LINK_BUFFER 16384
 /* Buffers that may be on their way out. Few, as a new frame waits behind all of them. */
 #define RN_LINK_SENDS 8
+/* The longest quiet send. siw would go on reading a long one after a later one has completed. */
+#define RN_LINK_QUIET 1024
 /* Buffers that the peer may send before it hears from us. */
 #define RN_LINK_DEPTH 16
 
@@ -19,7 +21,8 @@ struct rn_link;
 struct rn_link_ops {
 	/* The buffer to fill next. Fewer than RN_LINK_SENDS may be on their way. */
 	void *(*buffer)(struct rn_link *link);
-	void (*send)(struct rn_link *link, u32 len);
+	/* A @quiet send is reported only with the next one that is not. */
+	void (*send)(struct rn_link *link, u32 len, bool quiet);
 	void (*close)(struct rn_link *link);
 };
 
@@ -28,7 +31,8 @@ struct rn_link_user {
 	/* A QP link is connected. The accepting end may have received already. */
 	void (*up)(void *context, const void *data, u32 len);
 	void (*received)(void *context, const void *buffer, u32 len);
-	void (*sent)(void *context);
+	/* The oldest @count buffers are free again. */
+	void (*sent)(void *context, u32 count);
 	/* Once, also after close. A dial that was rejected has private data. */
 	void (*down)(void *context, const struct rdmanode_status *status, const void *data,
 		     u32 len);

@@ -10,10 +10,12 @@
 struct end {
 	struct rn_link link;
 	struct pair *pair;
-	/* The sender alone moves @sent, and the work alone @delivered. */
+	/* The sender alone moves @sent, and the work alone the next two. */
 	unsigned int sent;
 	unsigned int delivered;
+	unsigned int unreported;
 	u32 lens[RN_LINK_SENDS];
+	bool quiet[RN_LINK_SENDS];
 	u8 buffers[RN_LINK_SENDS][RN_LINK_BUFFER] __aligned(8);
 };
 
@@ -36,11 +38,12 @@ static void *next_buffer(struct rn_link *link)
 	return end->buffers[end->sent % RN_LINK_SENDS];
 }
 
-static void send(struct rn_link *link, u32 len)
+static void send(struct rn_link *link, u32 len, bool quiet)
 {
 	struct end *end = end_of(link);
 
 	end->lens[end->sent % RN_LINK_SENDS] = len;
+	end->quiet[end->sent % RN_LINK_SENDS] = quiet;
 	/* Publishes the buffer to deliver_from(). */
 	smp_store_release(&end->sent, end->sent + 1);
 	queue_work(rn_wq, &end->pair->deliver);
@@ -55,7 +58,11 @@ static void deliver_from(struct end *from, struct rn_link *to)
 		unsigned int i = from->delivered % RN_LINK_SENDS;
 
 		to->user->received(to->context, from->buffers[i], from->lens[i]);
-		from->link.user->sent(from->link.context);
+		from->unreported++;
+		if (from->quiet[i])
+			continue;
+		from->link.user->sent(from->link.context, from->unreported);
+		from->unreported = 0;
 	}
 }
 

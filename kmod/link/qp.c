@@ -30,6 +30,7 @@ struct qp_link {
 	struct buffer sends[RN_LINK_SENDS];
 	struct buffer receives[RECEIVES];
 	unsigned int sent;
+	unsigned int completed;
 	bool posted;
 	bool stopped; /* nothing more is posted or reported */
 	unsigned int timeout_ms;
@@ -92,9 +93,13 @@ static void receive_done(struct ib_cq *cq, struct ib_wc *wc)
 static void send_done(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct qp_link *link = cq->cq_context;
+	u32 index = container_of(wc->wr_cqe, struct buffer, cqe) - link->sends;
+	u32 count = (index - link->completed) % RN_LINK_SENDS + 1;
 
-	if (succeeded(link, wc))
-		link->link.user->sent(link->link.context);
+	if (!succeeded(link, wc))
+		return;
+	link->completed += count;
+	link->link.user->sent(link->link.context, count);
 }
 
 static void *next_buffer(struct rn_link *base)
@@ -106,7 +111,7 @@ static void *next_buffer(struct rn_link *base)
 	return buffer->bytes;
 }
 
-static void send(struct rn_link *base, u32 len)
+static void send(struct rn_link *base, u32 len, bool quiet)
 {
 	struct qp_link *link = link_of(base);
 	struct buffer *buffer = &link->sends[link->sent++ % RN_LINK_SENDS];
@@ -116,7 +121,7 @@ static void send(struct rn_link *base, u32 len)
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IB_WR_SEND,
-		.send_flags = IB_SEND_SIGNALED,
+		.send_flags = quiet ? 0 : IB_SEND_SIGNALED,
 	};
 	int err = READ_ONCE(link->stopped) ? -EPIPE : ib_post_send(link->qp, &wr, NULL);
 

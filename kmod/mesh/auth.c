@@ -76,7 +76,8 @@ int rn_auth_answer(struct rn_edge *edge)
 	memcpy(answer->run, edge->mesh->run, sizeof(answer->run));
 	get_random_bytes(answer->answer_nonce, sizeof(answer->answer_nonce));
 	sign(edge->mesh, answer, RN_ANSWER);
-	err = rn_channel_accept(edge->channel, answer, sizeof(*answer));
+	err = rn_channel_accept(edge->channel, answer, sizeof(*answer), true);
+	edge->mesh->answered = true;
 	return err == -EPIPE ? 0 : err;
 }
 

@@ -105,6 +105,7 @@ struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 r
 		.terms = kind == RN_EDGE_DATA ? mesh->data_terms : mesh->server.terms,
 		.uid = RN_ANY_UID,
 		.timeout_ms = RDMANODE_FOREVER,
+		.more = kind != RN_EDGE_JOIN,
 		.len = sizeof(edge->said),
 	};
 	struct rn_channel *channel;

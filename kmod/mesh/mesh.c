@@ -158,6 +158,7 @@ void rn_mesh_connect(struct rn_mesh *mesh)
 
 	mesh->opening = mesh->nr_rounds + mesh->size;
 	err = open_edges(mesh);
+	rn_trunk_flush_held();
 	if (err)
 		rn_mesh_fail(mesh, err, mesh->rank);
 }
@@ -252,6 +253,9 @@ static void run(struct work_struct *work)
 
 	guard(mutex)(&mesh->lock);
 	rn_edge_run_news(mesh);
+	if (mesh->answered)
+		rn_trunk_flush_held();
+	mesh->answered = false;
 	if (has_exited(mesh->process)) {
 		rn_mesh_fail(mesh, -ECONNRESET, mesh->rank);
 		rn_server_unregister(&mesh->join.server);

@@ -89,6 +89,7 @@ struct rn_mesh {
 	struct rn_server server;
 	struct list_head edges;
 	u32 opening;
+	bool answered; /* accepts wait for a flush, to share packets */
 	u8 run[RN_ID_SIZE];
 	struct rn_member *table;
 	struct rdmanode_addr home; /* the root's host, or with endpoints our own */

@@ -114,9 +114,14 @@ bool rn_record_from_iter(struct rn_record *record, struct iov_iter *from)
 	return true;
 }
 
+/* The header too. */
 bool rn_record_to_iter(struct rn_record *record, struct iov_iter *to)
 {
-	for (u32 done = 0, step; (step = record->head.len - done); done += step) {
+	size_t first = sizeof(record->head) + (is_paged(record->head.len) ? 0 : record->head.len);
+
+	if (copy_to_iter((u8 *)record + offsetof(struct rn_record, head), first, to) != first)
+		return false;
+	for (u32 done = first - sizeof(record->head), step; (step = record->head.len - done); done += step) {
 		u8 *at = span(record, done, &step);
 
 		if (copy_to_iter(at, step, to) != step)

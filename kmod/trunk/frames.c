@@ -66,8 +66,25 @@ void rn_trunk_detach(struct rn_slot *slot, bool peer_closed)
 void rn_trunk_want_turn(struct rn_slot *slot)
 {
 	lockdep_assert_held(&slot->trunk->lock);
-	if (list_empty(&slot->turn) && !list_empty(&slot->attached))
-		list_add_tail(&slot->turn, &slot->trunk->turns);
+	if ((list_empty(&slot->turn) || slot->held) && !list_empty(&slot->attached))
+		list_move_tail(&slot->turn, &slot->trunk->turns);
+	slot->held = false;
+}
+
+/* Puts off the slot's turn until a flush. The caller then calls rn_trunk_hold(). */
+void rn_trunk_put_off(struct rn_slot *slot)
+{
+	lockdep_assert_held(&slot->trunk->lock);
+	if (list_empty(&slot->turn))
+		return;
+	list_move_tail(&slot->turn, &slot->trunk->later);
+	slot->held = true;
+}
+
+void rn_trunk_flush(struct rn_trunk *trunk)
+{
+	list_splice_tail_init(&trunk->later, &trunk->turns);
+	rn_trunk_pump(trunk);
 }
 
 static u32 frame_size(u32 len)
@@ -134,26 +151,45 @@ static bool should_send(const struct rn_trunk *trunk, bool full)
 	if (trunk->credits <= 1)
 		return false;
 	/* While the link is busy, frames gather; the next completion sends them. */
-	return full || (!trunk->in_flight &&
+	return full || (!trunk->awaited &&
 			(trunk->beat || trunk->out_len > sizeof(struct rn_buffer_head)));
+}
+
+/*
+ * With every credit back, all that was sent has arrived, and this buffer is alone on the link:
+ * a request or an answer. Hearing of its completion would cost a wake-up and tell nothing.
+ */
+static bool may_be_quiet(const struct rn_trunk *trunk)
+{
+	return trunk->credits == trunk->depth && trunk->out_len <= RN_LINK_QUIET && !trunk->beat &&
+	       trunk->in_flight < RN_LINK_SENDS - 1;
+}
+
+/* Whether there is a buffer to add frames to. */
+bool rn_trunk_has_buffer(struct rn_trunk *trunk)
+{
+	lockdep_assert_held(&trunk->lock);
+	if (!trunk->out && trunk->may_send && trunk->in_flight < RN_LINK_SENDS) {
+		trunk->out = trunk->link->ops->buffer(trunk->link);
+		trunk->out_len = sizeof(struct rn_buffer_head);
+	}
+	return trunk->out;
 }
 
 void rn_trunk_pump(struct rn_trunk *trunk)
 {
-	lockdep_assert_held(&trunk->lock);
-	while (trunk->may_send && trunk->in_flight < RN_LINK_SENDS) {
+	while (rn_trunk_has_buffer(trunk)) {
 		struct rn_buffer_head *head;
+		bool quiet;
 
-		if (!trunk->out) {
-			trunk->out = trunk->link->ops->buffer(trunk->link);
-			trunk->out_len = sizeof(*head);
-		}
 		if (!should_send(trunk, emit_refusals(trunk) || emit_turns(trunk)))
 			break;
 
 		head = trunk->out;
 		*head = (struct rn_buffer_head){ .credits = cpu_to_le16(trunk->owed) };
-		trunk->link->ops->send(trunk->link, trunk->out_len);
+		quiet = may_be_quiet(trunk);
+		trunk->link->ops->send(trunk->link, trunk->out_len, quiet);
+		trunk->awaited += !quiet;
 		trunk->out = NULL;
 		trunk->owed = 0;
 		trunk->beat = false;
@@ -235,12 +271,13 @@ void rn_trunk_received(void *context, const void *buffer, u32 len)
 	spin_unlock_bh(&trunk->lock);
 }
 
-void rn_trunk_sent(void *context)
+void rn_trunk_sent(void *context, u32 count)
 {
 	struct rn_trunk *trunk = context;
 
 	spin_lock_bh(&trunk->lock);
-	trunk->in_flight--;
+	trunk->in_flight -= count;
+	trunk->awaited--;
 	rn_trunk_pump(trunk);
 	spin_unlock_bh(&trunk->lock);
 }

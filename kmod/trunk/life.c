@@ -55,7 +55,7 @@ static int advance_clock(struct rn_trunk *trunk)
 
 	if (READ_ONCE(rn_trunks_closing)) {
 		trunk->closing_ms += trunk->tick_ms;
-		if ((is_idle(trunk) && !trunk->in_flight) || trunk->closing_ms > timeout_ms)
+		if ((is_idle(trunk) && (!trunk->in_flight || trunk->credits == trunk->depth)) || trunk->closing_ms > timeout_ms)
 			return -ECONNRESET;
 	}
 	return 0;
@@ -73,7 +73,7 @@ static void tick(struct work_struct *work)
 			rn_trunk_fail(trunk, err, 0);
 		} else {
 			trunk->beat = true;
-			rn_trunk_pump(trunk);
+			rn_trunk_flush(trunk);
 			queue_delayed_work(rn_wq, &trunk->tick, msecs_to_jiffies(trunk->tick_ms));
 		}
 	}
@@ -118,6 +118,8 @@ void rn_trunk_init(struct rn_trunk *trunk)
 	xa_init_flags(&trunk->slots, XA_FLAGS_ALLOC);
 	INIT_LIST_HEAD(&trunk->attached);
 	INIT_LIST_HEAD(&trunk->turns);
+	INIT_LIST_HEAD(&trunk->later);
+	INIT_LIST_HEAD(&trunk->held);
 	INIT_DELAYED_WORK(&trunk->tick, tick);
 	rn_hello_fill(&trunk->hello);
 }

@@ -15,6 +15,7 @@
 /* A trunk stays until its link is released, so the caps count those that are going too. */
 static DEFINE_HASHTABLE(trunks, 10);
 static DEFINE_SPINLOCK(trunks_lock);
+static LIST_HEAD(held_trunks);
 static unsigned int nr_inbound;
 static atomic_t nr_trunks;
 
@@ -66,6 +67,7 @@ void rn_trunk_abandon(struct rn_trunk *trunk, int err)
 	if (hash_hashed(&trunk->node))
 		nr_inbound -= is_inbound(trunk);
 	hash_del(&trunk->node);
+	list_del_init(&trunk->held);
 	spin_unlock_bh(&trunks_lock);
 
 	spin_lock_bh(&trunk->lock);
@@ -294,6 +296,36 @@ int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner, const struct r
 	else
 		dial_host(fresh);
 	return 0;
+}
+
+/* Notes that frames were left unsent on purpose. At the latest, the next heartbeat takes them. */
+void rn_trunk_hold(struct rn_trunk *trunk)
+{
+	spin_lock_bh(&trunks_lock);
+	if (hash_hashed(&trunk->node) && list_empty(&trunk->held))
+		list_add_tail(&trunk->held, &held_trunks);
+	spin_unlock_bh(&trunks_lock);
+}
+
+/* Whoever held them: sending early harms nobody, and a program need not know its trunks. */
+void rn_trunk_flush_held(void)
+{
+	struct rn_trunk *trunk;
+
+	/* The bound keeps other programs' holds from keeping us here. */
+	for (int left = atomic_read(&nr_trunks); left; left--) {
+		spin_lock_bh(&trunks_lock);
+		trunk = list_first_entry_or_null(&held_trunks, struct rn_trunk, held);
+		if (trunk) {
+			list_del_init(&trunk->held);
+			spin_lock(&trunk->lock);
+			rn_trunk_flush(trunk);
+			spin_unlock(&trunk->lock);
+		}
+		spin_unlock_bh(&trunks_lock);
+		if (!trunk)
+			return;
+	}
 }
 
 /* Lets lingering channels deliver, then waits for every trunk to go. */

@@ -20,6 +20,7 @@ struct rn_slot {
 	struct list_head attached;
 	struct list_head turn;
 	u32 id;
+	bool held; /* its turn may be on the list for later */
 };
 
 /* The layer above. All run under the trunk's lock, and may detach the slot. */
@@ -52,6 +53,7 @@ struct rn_trunk {
 	struct rn_hello hello;
 
 	struct hlist_node node; /* the table's lock guards it */
+	struct list_head held; /* and this */
 	struct delayed_work tick;
 
 	spinlock_t lock; /* guards the rest, and every channel on the trunk */
@@ -63,6 +65,7 @@ struct rn_trunk {
 	struct xarray slots;
 	struct list_head attached;
 	struct list_head turns;
+	struct list_head later;
 	u32 nr_slots;
 
 	/* For each slot, the reason of a refusal that is not yet sent. Needs no allocation. */
@@ -74,6 +77,7 @@ struct rn_trunk {
 	u32 out_len;
 	u32 out_size;
 	u32 in_flight;
+	u32 awaited; /* sends that will be reported; the link is busy while there are any */
 	u32 depth;
 	u32 credits; /* buffers that we may send */
 	u32 owed; /* buffers received, and not yet credited */
@@ -94,6 +98,8 @@ struct rn_trunk *rn_trunk_admit(struct net *net, const struct rdmanode_addr *pee
 				const struct rn_trunk_user *user);
 void rn_trunk_use_link(struct rn_trunk *trunk, struct rn_link *link);
 void rn_trunk_abandon(struct rn_trunk *trunk, int err);
+void rn_trunk_hold(struct rn_trunk *trunk);
+void rn_trunk_flush_held(void);
 void rn_trunk_put(struct rn_trunk *trunk);
 void rn_trunk_exit(void);
 
@@ -110,9 +116,12 @@ int rn_trunk_number(struct rn_slot *slot);
 void rn_trunk_detach(struct rn_slot *slot, bool peer_closed);
 void rn_trunk_want_turn(struct rn_slot *slot);
 void *rn_trunk_frame(struct rn_trunk *trunk, u32 id, enum rn_frame_type type, u8 flags, u32 len);
+bool rn_trunk_has_buffer(struct rn_trunk *trunk);
+void rn_trunk_put_off(struct rn_slot *slot);
+void rn_trunk_flush(struct rn_trunk *trunk);
 void rn_trunk_pump(struct rn_trunk *trunk);
 void rn_trunk_received(void *context, const void *buffer, u32 len);
-void rn_trunk_sent(void *context);
+void rn_trunk_sent(void *context, u32 count);
 
 /* The longest body that a frame could have now. */
 static inline u32 rn_trunk_room(const struct rn_trunk *trunk)

@@ -8,11 +8,8 @@
 #define RUN_US 1e6
 #define MAX_SIZE (1 << 20)
 
-enum interface {
-	BLOCKING,
-	EPOLL,
-	URING
-};
+/* A sender makes one call a message. So does a BLOCKING receiver; the others take what is there. */
+enum interface { BLOCKING, BLOCKING_READ, EPOLL, URING };
 
 struct work {
 	size_t size;
@@ -35,7 +32,12 @@ double time_round_trips(const struct pipe *pipe, size_t size);
 double time_messages(const struct pipe *pipe, size_t size);
 
 /* How many opens or connects are timed. They all stay open until the clock has stopped. */
-#define SET_UPS 256
+#define MAX_SET_UPS 1024
+
+static inline int set_ups(const struct work *work)
+{
+	return work->window > 1 ? MAX_SET_UPS : MAX_SET_UPS / 4;
+}
 
 /* channel.c */
 double channel_open(const struct work *work);

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Our channels, through each interface. */
+#include <fcntl.h>
 #include <liburing.h>
 #include <sys/epoll.h>
 
 #include "bench.h"
 
-static struct rdmanode *server, *channel;
+static struct rdmanode *node, *server, *channel;
 static uint64_t inbox[2 * MAX_SIZE / sizeof(uint64_t)], outbox[2 * MAX_SIZE / sizeof(uint64_t)];
 static const void *unread;
 static size_t unread_len;
@@ -16,6 +17,7 @@ static int epoll;
 static void open_first(void)
 {
 	epoll = epoll_create1(0);
+	OK(rdmanode_node(&node));
 	if (!at_a)
 		OK(rdmanode_serve(&server, "bench", WITH()));
 	meet();
@@ -58,6 +60,16 @@ static const void *unpack(size_t size, ssize_t (*refill)(void))
 	EQUAL(rdmanode_unpack(channel, &event, &unread, &unread_len), 1);
 	CHECK(event.type == RDMANODE_MESSAGE && event.len == size);
 	return event.data;
+}
+
+static ssize_t blocking_read(void)
+{
+	return read(rdmanode_fd(channel), inbox, sizeof(inbox));
+}
+
+static const void *batch_receive(size_t size)
+{
+	return unpack(size, blocking_read);
 }
 
 static void epoll_send(const void *payload, size_t size)
@@ -119,11 +131,14 @@ static const struct pipe *open_pipe(enum interface interface)
 {
 	static const struct pipe pipes[] = {
 		[BLOCKING] = { blocking_send, blocking_receive },
+		[BLOCKING_READ] = { blocking_send, batch_receive },
 		[EPOLL] = { epoll_send, epoll_receive },
 		[URING] = { uring_send, uring_receive },
 	};
 
 	open_first();
+	if (interface == BLOCKING_READ)
+		OK(fcntl(rdmanode_fd(channel), F_SETFL, 0));
 	if (interface == EPOLL)
 		watch(EPOLL_CTL_ADD, channel, EPOLLIN);
 	if (interface == URING)
@@ -144,28 +159,60 @@ double channel_rate(const struct work *work)
 
 static void start_open(const struct work *work, uint32_t number)
 {
-	unsigned int flags = work->interface == BLOCKING ? 0 : RDMANODE_NONBLOCK;
+	unsigned int flags = work->interface == BLOCKING ? 0 : RDMANODE_NONBLOCK | RDMANODE_MORE;
 
 	stamp(outbox, work->size, number, false);
 	OK(rdmanode_open(&channel, peer, "bench",
-			 WITH(.flags = flags, .data = outbox, .data_len = work->size), PATIENCE));
+			 WITH(.node = node, .flags = flags, .data = outbox, .data_len = work->size), PATIENCE));
 }
 
 static void open_many(const struct work *work)
 {
-	struct epoll_event ready[SET_UPS];
+	struct epoll_event ready[MAX_SET_UPS];
 	struct rdmanode_event event;
 
-	for (int begun = 0, done = 0; done < SET_UPS;) {
-		for (; begun < SET_UPS && begun - done < work->window; begun++) {
+	for (int begun = 0, done = 0; done < set_ups(work);) {
+		for (; begun < set_ups(work) && begun - done < work->window; begun++) {
 			start_open(work, begun);
 			watch(EPOLL_CTL_ADD, channel, EPOLLIN);
+			/* Half a window at a time keeps both hosts busy. */
+			if ((begun + 1) % (work->window / 2) == 0)
+				OK(rdmanode_flush(channel));
 		}
-		for (int i = 0, count = epoll_wait(epoll, ready, SET_UPS, -1); i < count; i++) {
+		OK(rdmanode_flush(channel));
+		for (int i = 0, count = epoll_wait(epoll, ready, MAX_SET_UPS, -1); i < count; i++) {
 			OK(rdmanode_next(ready[i].data.ptr, &event, inbox, sizeof(inbox), 0));
 			CHECK(event.type == RDMANODE_ESTABLISHED && event.len == work->size);
 			check_stamp(event.data, event.len, done++);
 		}
+	}
+}
+
+static void answer_many(const struct work *work)
+{
+	watch(EPOLL_CTL_ADD, server, EPOLLIN);
+	for (int done = 0; done < set_ups(work);) {
+		EQUAL(epoll_wait(epoll, &(struct epoll_event){}, 1, -1), 1);
+		for (; !rdmanode_take(&channel, server, WITH(.flags = RDMANODE_MORE), 0); done++)
+			OK(rdmanode_accept(channel, result.data, result.len, 0));
+		OK(rdmanode_flush(server));
+	}
+}
+
+static void open_each(const struct work *work)
+{
+	for (int i = 0; i < set_ups(work); i++) {
+		start_open(work, i);
+		EQUAL(result.len, work->size);
+		check_stamp(result.data, result.len, i);
+	}
+}
+
+static void answer_each(const struct work *work)
+{
+	for (int i = 0; i < set_ups(work); i++) {
+		OK(rdmanode_take(&channel, server, WITH(), RDMANODE_FOREVER));
+		OK(rdmanode_accept(channel, result.data, result.len, 0));
 	}
 }
 
@@ -176,18 +223,11 @@ double channel_open(const struct work *work)
 
 	open_first();
 	begun = now_us();
-	if (at_a && work->interface != BLOCKING)
-		open_many(work);
-	for (int i = 0; at_a && work->interface == BLOCKING && i < SET_UPS; i++) {
-		start_open(work, i);
-		EQUAL(result.len, work->size);
-		check_stamp(result.data, result.len, i);
-	}
-	for (int i = 0; !at_a && i < SET_UPS; i++) {
-		OK(rdmanode_take(&channel, server, WITH(), RDMANODE_FOREVER));
-		OK(rdmanode_accept(channel, result.data, result.len, 0));
-	}
-	return (now_us() - begun) / SET_UPS;
+	if (at_a)
+		(work->interface == BLOCKING ? open_each : open_many)(work);
+	else
+		(work->interface == BLOCKING ? answer_each : answer_many)(work);
+	return (now_us() - begun) / set_ups(work);
 }
 
 /* The request is a message, sent once the channel is open: two round trips. */
@@ -197,7 +237,7 @@ double channel_open_then_send(const struct work *work)
 
 	open_first();
 	begun = now_us();
-	for (int i = 0; i < SET_UPS; i++) {
+	for (int i = 0; i < set_ups(work); i++) {
 		if (at_a) {
 			OK(rdmanode_open(&channel, peer, "bench", WITH(), PATIENCE));
 			stamp(outbox, work->size, i, false);
@@ -209,5 +249,5 @@ double channel_open_then_send(const struct work *work)
 			blocking_send(blocking_receive(work->size), work->size);
 		}
 	}
-	return (now_us() - begun) / SET_UPS;
+	return (now_us() - begun) / set_ups(work);
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The rows, and how they are run and reported. Documentation/performance.md has the method. */
+#include <sys/prctl.h>
+
 #include "bench.h"
 
 #define ROUNDS 7
@@ -29,10 +31,11 @@ struct row {
 static const struct row rows[] = {
 	{ "open-serial", "us", { 64, 1, BLOCKING }, { OURS(channel_open), LIBRDMACM } },
 	{ "open-32", "us", { 64, 32, EPOLL }, { OURS(channel_open), LIBRDMACM } },
-	{ "rate-64", "msg/s", { 64, 0, BLOCKING }, { OURS(channel_rate), QPERF, SEND_BW, RDS } },
+	{ "rate-64", "msg/s", { 64, 0, BLOCKING_READ }, { OURS(channel_rate), QPERF, SEND_BW, RDS } },
 	{ "round-trip", "us", { 64, 0, BLOCKING }, { OURS(channel_round_trip), VERBS } },
 
 	{ "open-then-send", "us", { 64, 1, BLOCKING }, { OURS(channel_open_then_send), LIBRDMACM } },
+	{ "rate-64-recv", "msg/s", { 64, 0, BLOCKING }, { OURS(channel_rate), QPERF, RDS } },
 	{ "rate-64-epoll", "msg/s", { 64, 0, EPOLL }, { OURS(channel_rate), QPERF, RDS } },
 	{ "rate-64-uring", "msg/s", { 64, 0, URING }, { OURS(channel_rate), QPERF, RDS } },
 	{ "rate-1k", "msg/s", { 1000, 0, BLOCKING }, { OURS(channel_rate), QPERF, RDS } },
@@ -122,6 +125,8 @@ int main(int argc, char **argv)
 	FILE *table = fopen(at_a ? text("%s/bench.tsv", getenv("OUT") ?: ".") : "/dev/null", "we");
 	int picked = 0;
 
+	/* Clearing one huge page takes longer under emulation than some whole runs. */
+	OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
 	CHECK(table);
 	fputs("row\tours\tpeer\tunit\tratio\n", table);
 	fflush(table);

@@ -19,7 +19,7 @@ struct connection {
 	char *in, *out;
 };
 
-static struct connection connections[SET_UPS + 1];
+static struct connection connections[MAX_SET_UPS + 1];
 static int nr_connections;
 static size_t size;
 static struct rdma_event_channel *events;
@@ -36,7 +36,7 @@ static void share_device(struct ibv_context *context, int count)
 	pd = ibv_alloc_pd(context);
 	completions = ibv_create_comp_channel(context);
 	CHECK(memory && pd && completions);
-	cq = ibv_create_cq(context, 4 * SET_UPS, NULL, completions, 0);
+	cq = ibv_create_cq(context, MAX_SET_UPS, NULL, completions, 0);
 	mr = ibv_reg_mr(pd, memory, 2 * count * size, IBV_ACCESS_LOCAL_WRITE);
 	CHECK(cq && mr);
 	OK(ibv_req_notify_cq(cq, 0));
@@ -127,7 +127,7 @@ static struct connection *connect_first(const struct work *work, int count)
 	if (!at_a) {
 		OK(rdma_create_id(events, &listener, NULL, RDMA_PS_TCP));
 		OK(rdma_bind_addr(listener, address->ai_src_addr));
-		OK(rdma_listen(listener, SET_UPS));
+		OK(rdma_listen(listener, MAX_SET_UPS));
 	}
 	meet();
 	if (at_a)
@@ -174,7 +174,7 @@ static int advance(void)
 		else
 			post_send(connection, connection->in);
 	}
-	connection = fds[1].revents ? handle_event(SET_UPS + 1) : NULL;
+	connection = fds[1].revents ? handle_event(MAX_SET_UPS + 1) : NULL;
 	if (connection && at_a) {
 		stamp(connection->out, size, connection->number, false);
 		post_send(connection, connection->out);
@@ -186,12 +186,12 @@ double librdmacm_connect(const struct work *work)
 {
 	double begun;
 
-	connect_first(work, SET_UPS + 1);
+	connect_first(work, MAX_SET_UPS + 1);
 	begun = now_us();
-	for (int started = 0, done = 0; done < SET_UPS; done += advance())
-		for (; at_a && started < SET_UPS && started - done < work->window; started++)
+	for (int started = 0, done = 0; done < set_ups(work); done += advance())
+		for (; at_a && started < set_ups(work) && started - done < work->window; started++)
 			start_connect();
-	return (now_us() - begun) / SET_UPS;
+	return (now_us() - begun) / set_ups(work);
 }
 
 /* An echo goes out of the buffer that it came into. */

@@ -173,6 +173,9 @@ struct rdmanode_report {
  * timeout is in milliseconds, or RDMANODE_FOREVER.
  */
 
+/* On an open or an accept: more will follow, so it may wait for a flush to share their packet. */
+#define RDMANODE_CMD_MORE (1U << 16)
+
 struct rdmanode_cmd_query {
 	__u32 flags;
 	__u32 abi_version; /* out */
@@ -208,9 +211,9 @@ struct rdmanode_cmd_wait {
 	struct rdmanode_record record;
 };
 
-#define RDMANODE_TAKE_NONBLOCK (1U << 0) /* the new descriptor has O_NONBLOCK */
+#define RDMANODE_FD_NONBLOCK (1U << 0) /* on take and clone: the new descriptor has O_NONBLOCK */
 
-/* For take, ready and leave. */
+/* For take, clone, ready, leave and flush. */
 struct rdmanode_cmd_plain {
 	__u32 flags;
 };
@@ -328,5 +331,7 @@ struct rdmanode_cmd_join {
 #define RDMANODE_CMD_JOIN _IOW(RDMANODE_IOCTL, 16, struct rdmanode_cmd_join)
 #define RDMANODE_CMD_BARRIER _IOW(RDMANODE_IOCTL, 17, struct rdmanode_cmd_timed)
 #define RDMANODE_CMD_LEAVE _IOW(RDMANODE_IOCTL, 18, struct rdmanode_cmd_plain)
+#define RDMANODE_CMD_FLUSH _IOW(RDMANODE_IOCTL, 19, struct rdmanode_cmd_plain)
+#define RDMANODE_CMD_CLONE _IOW(RDMANODE_IOCTL, 20, struct rdmanode_cmd_plain)
 
 #endif

@@ -26,7 +26,7 @@ struct ibv_pd;
 struct ibv_qp;
 struct io_uring_sqe;
 
-/* A connection, listener, channel, server or mesh. */
+/* A connection, listener, channel, server, mesh or node. */
 struct rdmanode;
 /* Registered memory. */
 struct rdmanode_region;
@@ -59,10 +59,12 @@ struct rdmanode_result {
 #define RDMANODE_NONBLOCK (1U << 0)
 /* Open a channel only if the server runs as options.uid. */
 #define RDMANODE_REQUIRE_UID (1U << 1)
+/* A non-blocking open, or the accept of what is taken, may wait for rdmanode_flush(). */
+#define RDMANODE_MORE (1U << 2)
 
 /**
  * struct rdmanode_options - settings for a new object; zero means the default
- * @flags: RDMANODE_NONBLOCK, RDMANODE_REQUIRE_UID
+ * @flags: RDMANODE_NONBLOCK, RDMANODE_REQUIRE_UID, RDMANODE_MORE
  * @data: private data for a connect or an open
  * @data_len: its length
  * @result: where to put the peer's answer, or the cause of a failure
@@ -72,6 +74,7 @@ struct rdmanode_result {
  * @uid: see RDMANODE_REQUIRE_UID
  * @barrier_timeout_ms: how long a barrier may take before it fails the mesh; 30 minutes
  * @address: where other ranks reach an endpoint; this host's first RDMA address
+ * @node: from rdmanode_node(), to share its devices and to be made faster
  * @pd: the protection domain for a connection's QP, which stays the caller's
  * @reserved: zero
  */
@@ -86,11 +89,21 @@ struct rdmanode_options {
 	uint32_t uid;
 	int barrier_timeout_ms;
 	const char *address;
+	struct rdmanode *node;
 	struct ibv_pd *pd;
 	uint64_t reserved[8];
 };
 
 /* Any object */
+
+/**
+ * rdmanode_node() - make what many objects can share; a program with few needs none
+ * @node: gets the node, for options.node; objects may outlive it
+ *
+ * Its objects need no lookup of /dev/rdmanode, and its connections share one open device and
+ * one protection domain for each RDMA device.
+ */
+int rdmanode_node(struct rdmanode **node);
 
 /**
  * rdmanode_close() - free an object or a region
@@ -505,6 +518,14 @@ struct rdmanode_event {
  * @object: the object, which keeps it
  */
 int rdmanode_fd(const struct rdmanode *object);
+
+/**
+ * rdmanode_flush() - send, in as few packets as they fit, all that RDMANODE_MORE held back
+ * @object: any object
+ *
+ * Call it before your loop sleeps. Without it they leave with the next heartbeat.
+ */
+int rdmanode_flush(struct rdmanode *object);
 
 /**
  * rdmanode_next() - take the next message or event

@@ -23,9 +23,12 @@ static int open_at(struct rdmanode **channel, const struct rdmanode_addr *host, 
 	struct rdmanode_cmd_open *args = context;
 	int err = rn_create(channel, RDMANODE_CHANNEL, options);
 
+	if (err)
+		return err;
+	args->flags |= (*channel)->nonblocking ? (*channel)->more : 0;
 	args->host = *host;
 	args->timeout_ms = timeout_ms;
-	return err ?: rn_command(*channel, RDMANODE_CMD_OPEN, args);
+	return rn_command(*channel, RDMANODE_CMD_OPEN, args);
 }
 
 int rdmanode_open(struct rdmanode **channel, const char *host, const char *name,

@@ -19,6 +19,7 @@ struct rdmanode {
 	int fd;
 	enum rdmanode_kind kind;
 	bool nonblocking;
+	uint32_t more; /* RDMANODE_CMD_MORE, or 0 */
 	int failure; /* the library's own, which the end reports in place of the kernel's */
 	uint32_t max_message;
 	uint32_t max_data;

@@ -54,6 +54,7 @@ int rn_wrap(struct rdmanode **object, int fd, enum rdmanode_kind kind,
 	(*object)->fd = fd;
 	(*object)->kind = kind;
 	(*object)->nonblocking = options->flags & RDMANODE_NONBLOCK;
+	(*object)->more = options->flags & RDMANODE_MORE ? RDMANODE_CMD_MORE : 0;
 	return 0;
 }
 
@@ -62,8 +63,12 @@ int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 {
 	int fd;
 
-	if (options->flags & ~(RDMANODE_NONBLOCK | RDMANODE_REQUIRE_UID))
+	if (options->flags & ~(RDMANODE_NONBLOCK | RDMANODE_REQUIRE_UID | RDMANODE_MORE))
 		return rn_fail(options->result, -EINVAL, "unknown flags %#x", options->flags);
+	if (options->node) {
+		fd = rn_command(options->node, RDMANODE_CMD_CLONE, &(struct rdmanode_cmd_plain){ .flags = RDMANODE_FD_NONBLOCK });
+		return fd < 0 ? fd : rn_wrap(object, fd, kind, options);
+	}
 	fd = open(DEVICE, O_RDWR | O_CLOEXEC | O_NONBLOCK);
 	if (fd >= 0)
 		return rn_wrap(object, fd, kind, options);
@@ -72,6 +77,12 @@ int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 		return -ENOPKG;
 	return rn_fail(options->result, errno == EACCES ? -EPERM : -errno, "cannot open %s: %s",
 		       DEVICE, strerror(errno));
+}
+
+int rdmanode_node(struct rdmanode **node)
+{
+	*node = NULL;
+	return rn_create(node, RDMANODE_BLANK, rn_options(NULL));
 }
 
 /* The way out of every call that makes an object: a failure is explained and leaves none. */
@@ -162,6 +173,11 @@ int rn_poll(struct rdmanode *object, short events, const struct rn_deadline *dea
 int rdmanode_fd(const struct rdmanode *object)
 {
 	return object->fd;
+}
+
+int rdmanode_flush(struct rdmanode *object)
+{
+	return rn_command(object, RDMANODE_CMD_FLUSH, &(struct rdmanode_cmd_plain){});
 }
 
 int rdmanode_shutdown(struct rdmanode *object, int timeout_ms)

@@ -75,8 +75,8 @@ int rdmanode_ports(struct rdmanode_port **ports)
 int rdmanode_module_version(void)
 {
 	struct rdmanode_cmd_query args = {};
-	struct rdmanode *blank = NULL;
-	int err = rn_create(&blank, RDMANODE_BLANK, rn_options(NULL));
+	struct rdmanode *blank;
+	int err = rdmanode_node(&blank);
 
 	err = err ?: rn_command(blank, RDMANODE_CMD_QUERY, &args);
 	rdmanode_close(blank);

@@ -56,7 +56,7 @@ int rdmanode_serve(struct rdmanode **server, const char *name,
 
 static int take_fd(struct rdmanode *from, int timeout_ms)
 {
-	struct rdmanode_cmd_plain args = { .flags = RDMANODE_TAKE_NONBLOCK };
+	struct rdmanode_cmd_plain args = { .flags = RDMANODE_FD_NONBLOCK };
 	struct rn_deadline deadline = rn_deadline(timeout_ms);
 
 	for (;;) {
@@ -97,6 +97,7 @@ int rdmanode_accept(struct rdmanode *request, const void *data, size_t len, int 
 {
 	struct ibv_qp *qp = rdmanode_qp(request);
 	struct rdmanode_cmd_offer args = {
+		.flags = request->more,
 		.timeout_ms = timeout_ms,
 		.qp_num = qp ? qp->qp_num : 0,
 		.data_len = rn_len32(len),
