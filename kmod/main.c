@@ -2,6 +2,7 @@
 #include <linux/module.h>
 
 #include "base/module.h"
+#include "channel/channel.h"
 #include "cm/cm.h"
 #include "device/device.h"
 #include "trunk/trunk.h"
@@ -10,13 +11,16 @@ struct workqueue_struct *rn_wq;
 struct workqueue_struct *rn_slow_wq;
 struct workqueue_struct *rn_connect_wq;
 
-static void destroy_queues(void)
+/* Also undoes an init that got only part of the way. */
+static void free_shared(void)
 {
 	struct workqueue_struct *queues[] = { rn_connect_wq, rn_slow_wq, rn_wq };
 
 	for (int i = 0; i < ARRAY_SIZE(queues); i++)
 		if (queues[i])
 			destroy_workqueue(queues[i]);
+	rn_port_exit();
+	rn_channel_exit();
 }
 
 static int __init rn_init(void)
@@ -28,15 +32,10 @@ static int __init rn_init(void)
 	rn_slow_wq = alloc_workqueue("rdmanode-slow", WQ_UNBOUND, WQ_MAX_ACTIVE);
 	rn_connect_wq = alloc_workqueue("rdmanode-connect", WQ_UNBOUND, WQ_MAX_ACTIVE);
 	err = rn_wq && rn_slow_wq && rn_connect_wq ? rn_port_init() : -ENOMEM;
+	err = err ?: rn_channel_init();
+	err = err ?: rn_device_init();
 	if (err)
-		goto destroy;
-	err = rn_device_init();
-	if (!err)
-		return 0;
-
-	rn_port_exit();
-destroy:
-	destroy_queues();
+		free_shared();
 	return err;
 }
 
@@ -46,8 +45,7 @@ static void __exit rn_exit(void)
 	rn_device_exit();
 	rn_trunk_exit();
 	rn_cm_exit();
-	rn_port_exit();
-	destroy_queues();
+	free_shared();
 }
 
 module_init(rn_init);

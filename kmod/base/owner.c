@@ -207,3 +207,13 @@ void *rn_owner_array(const struct rn_owner *owner, size_t count, size_t size)
 	set_active_memcg(old);
 	return memory;
 }
+
+/* The same, zeroed, from a cache. */
+void *rn_owner_cache_alloc(const struct rn_owner *owner, struct kmem_cache *cache, gfp_t gfp)
+{
+	struct mem_cgroup *old = set_active_memcg(owner->memcg);
+	void *memory = kmem_cache_zalloc(cache, gfp | __GFP_ACCOUNT | __GFP_NOWARN);
+
+	set_active_memcg(old);
+	return memory;
+}

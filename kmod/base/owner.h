@@ -3,8 +3,8 @@
 #ifndef RN_OWNER_H
 #define RN_OWNER_H
 
-#include <linux/gfp.h>
 #include <linux/kref.h>
+#include <linux/slab.h>
 #include <linux/uidgid.h>
 #include <linux/workqueue.h>
 
@@ -36,6 +36,7 @@ void rn_owner_count_bytes(const struct rn_owner *owner, long bytes);
 int rn_owner_may_queue(struct rn_owner *owner);
 
 void *rn_owner_alloc(const struct rn_owner *owner, size_t size, gfp_t gfp);
+void *rn_owner_cache_alloc(const struct rn_owner *owner, struct kmem_cache *cache, gfp_t gfp);
 void *rn_owner_array(const struct rn_owner *owner, size_t count, size_t size);
 
 static inline void *rn_owner_zalloc(const struct rn_owner *owner, size_t size, gfp_t gfp)

@@ -6,6 +6,20 @@
 #include "base/status.h"
 #include "channel/internal.h"
 
+/* kmalloc() would round a channel up to nearly twice its size. */
+static struct kmem_cache *channels;
+
+int rn_channel_init(void)
+{
+	channels = KMEM_CACHE(rn_channel, SLAB_ACCOUNT);
+	return channels ? 0 : -ENOMEM;
+}
+
+void rn_channel_exit(void)
+{
+	kmem_cache_destroy(channels);
+}
+
 /* With room for two of the largest message, credit can come back in batches and never stall. */
 bool rn_terms_valid(const struct rn_terms *terms)
 {
@@ -63,7 +77,7 @@ static void free_channel(struct kref *ref)
 	if (channel->slot.trunk)
 		rn_trunk_put(channel->slot.trunk);
 	rn_owner_uncharge(channel->owner, RN_QUOTA_CHANNELS);
-	kfree(channel);
+	kmem_cache_free(channels, channel);
 }
 
 void rn_channel_put(struct rn_channel *channel)
@@ -177,7 +191,8 @@ static void unlock(struct rn_channel *channel) __releases(&channel->slot.trunk->
 }
 
 /* Or, with @more, leaves that to a flush, or to the channel's next frame. */
-static void unlock_more(struct rn_channel *channel, bool more) __releases(&channel->slot.trunk->lock)
+static void unlock_more(struct rn_channel *channel, bool more)
+	__releases(&channel->slot.trunk->lock)
 {
 	if (!more) {
 		unlock(channel);
@@ -216,7 +231,7 @@ struct rn_channel *rn_channel_create(struct rn_owner *owner, gfp_t gfp)
 
 	if (err)
 		return ERR_PTR(err);
-	channel = rn_owner_zalloc(owner, sizeof(*channel), gfp);
+	channel = rn_owner_cache_alloc(owner, channels, gfp);
 	if (!channel) {
 		rn_owner_uncharge(owner, RN_QUOTA_CHANNELS);
 		return ERR_PTR(-ENOMEM);

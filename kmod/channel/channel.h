@@ -133,6 +133,8 @@ static inline struct rn_channel *rn_channel_get(struct rn_channel *channel)
 	return channel;
 }
 
+int rn_channel_init(void);
+void rn_channel_exit(void);
 int rn_terms_make(struct rn_terms *terms, u32 max_message, u32 window);
 void rn_terms_limit(struct rn_terms *terms, const struct rn_terms *limit);
 int rn_name_make(struct rn_name *name, enum rn_space space, const void *bytes, u32 len);

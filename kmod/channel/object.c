@@ -132,7 +132,8 @@ static int answer(struct rn_channel *channel, const struct rdmanode_cmd_offer *a
 	if (IS_ERR(data))
 		return PTR_ERR(data);
 	if (accept)
-		err = rn_channel_accept(channel, data, args->data_len, args->flags & RDMANODE_CMD_MORE);
+		err = rn_channel_accept(channel, data, args->data_len,
+					args->flags & RDMANODE_CMD_MORE);
 	else
 		err = rn_channel_reject(channel, data, args->data_len);
 	kfree(data);

@@ -54,7 +54,8 @@ bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len)
 	void *body = NULL;
 
 	spin_lock_bh(&trunk->lock);
-	if (list_empty(&trunk->turns) && list_empty(&channel->slot.turn) && !check_room(channel, len) && rn_trunk_has_buffer(trunk))
+	if (list_empty(&trunk->turns) && list_empty(&channel->slot.turn) &&
+	    !check_room(channel, len) && rn_trunk_has_buffer(trunk))
 		body = rn_trunk_frame(trunk, channel->slot.id, RN_FRAME_MESSAGE, 0, len);
 	if (body) {
 		memcpy(body, data, len);

@@ -96,7 +96,8 @@ static int install(struct rn_object *object, struct rn_backlog *backlog, u32 fla
 
 	if (fd < 0)
 		return fd;
-	file = anon_inode_getfile("[rdmanode]", &fops, object, O_RDWR | (flags & RDMANODE_FD_NONBLOCK ? O_NONBLOCK : 0));
+	file = anon_inode_getfile("[rdmanode]", &fops, object,
+				  O_RDWR | (flags & RDMANODE_FD_NONBLOCK ? O_NONBLOCK : 0));
 	if (IS_ERR(file)) {
 		put_unused_fd(fd);
 		return PTR_ERR(file);

@@ -69,7 +69,8 @@ static int queue_message(struct rn_object *object, struct rn_channel *channel,
 }
 
 /* Leaves @from anywhere if it fails. */
-static int write_record(struct rn_object *object, struct iov_iter *from, struct short_record *record)
+static int write_record(struct rn_object *object, struct iov_iter *from,
+			struct short_record *record)
 {
 	struct rdmanode_record *head = &record->head;
 	size_t left = iov_iter_count(from);
@@ -83,13 +84,15 @@ static int write_record(struct rn_object *object, struct iov_iter *from, struct 
 	err = check_head(object, head, left - sizeof(*head));
 	if (err)
 		return err;
-	if (head->len <= SHORT_MESSAGE && copy_from_iter(record->body, head->len, from) != head->len)
+	if (head->len <= SHORT_MESSAGE &&
+	    copy_from_iter(record->body, head->len, from) != head->len)
 		return -EFAULT;
 	channel = channel_to(object, head->rank);
 	if (IS_ERR(channel))
 		return PTR_ERR(channel);
 
-	if (head->len > SHORT_MESSAGE || head->flags || !rn_channel_send_now(channel, record->body, head->len))
+	if (head->len > SHORT_MESSAGE || head->flags ||
+	    !rn_channel_send_now(channel, record->body, head->len))
 		err = queue_message(object, channel, record, from);
 	/* The last record may leave out its padding. */
 	if (!err && iov_iter_count(from))
@@ -116,7 +119,9 @@ ssize_t rn_write(struct rn_object *object, struct iov_iter *from, bool may_wait)
 			break;
 		WRITE_ONCE(object->blocked_rank, record.head.rank);
 		if (may_wait && left == total)
-			err = wait_event_interruptible(object->queue.wait, find_room(object, record.head.rank, record.head.len) != -EAGAIN);
+			err = wait_event_interruptible(object->queue.wait,
+						       find_room(object, record.head.rank,
+								 record.head.len) != -EAGAIN);
 	}
 	return total - iov_iter_count(from) ?: err;
 }

@@ -121,7 +121,8 @@ bool rn_record_to_iter(struct rn_record *record, struct iov_iter *to)
 
 	if (copy_to_iter((u8 *)record + offsetof(struct rn_record, head), first, to) != first)
 		return false;
-	for (u32 done = first - sizeof(record->head), step; (step = record->head.len - done); done += step) {
+	for (u32 done = first - sizeof(record->head), step; (step = record->head.len - done);
+	     done += step) {
 		u8 *at = span(record, done, &step);
 
 		if (copy_to_iter(at, step, to) != step)

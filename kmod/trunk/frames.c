@@ -151,8 +151,8 @@ static bool should_send(const struct rn_trunk *trunk, bool full)
 	if (trunk->credits <= 1)
 		return false;
 	/* While the link is busy, frames gather; the next completion sends them. */
-	return full || (!trunk->awaited &&
-			(trunk->beat || trunk->out_len > sizeof(struct rn_buffer_head)));
+	return full ||
+	       (!trunk->awaited && (trunk->beat || trunk->out_len > sizeof(struct rn_buffer_head)));
 }
 
 /*

@@ -55,7 +55,8 @@ static int advance_clock(struct rn_trunk *trunk)
 
 	if (READ_ONCE(rn_trunks_closing)) {
 		trunk->closing_ms += trunk->tick_ms;
-		if ((is_idle(trunk) && (!trunk->in_flight || trunk->credits == trunk->depth)) || trunk->closing_ms > timeout_ms)
+		if ((is_idle(trunk) && (!trunk->in_flight || trunk->credits == trunk->depth)) ||
+		    trunk->closing_ms > timeout_ms)
 			return -ECONNRESET;
 	}
 	return 0;

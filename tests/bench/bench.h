@@ -9,7 +9,12 @@
 #define MAX_SIZE (1 << 20)
 
 /* A sender makes one call a message. So does a BLOCKING receiver; the others take what is there. */
-enum interface { BLOCKING, BLOCKING_READ, EPOLL, URING };
+enum interface {
+	BLOCKING,
+	BLOCKING_READ,
+	EPOLL,
+	URING
+};
 
 struct work {
 	size_t size;

@@ -159,29 +159,30 @@ double channel_rate(const struct work *work)
 
 static void start_open(const struct work *work, uint32_t number)
 {
-	unsigned int flags = work->interface == BLOCKING ? 0 : RDMANODE_NONBLOCK | RDMANODE_MORE;
+	unsigned int flags = work->window == 1 ? 0 : RDMANODE_NONBLOCK | RDMANODE_MORE;
 
 	stamp(outbox, work->size, number, false);
 	OK(rdmanode_open(&channel, peer, "bench",
-			 WITH(.node = node, .flags = flags, .data = outbox, .data_len = work->size), PATIENCE));
+			 WITH(.node = node, .flags = flags, .data = outbox, .data_len = work->size),
+			 PATIENCE));
 }
 
+/* Half a window at a time keeps both hosts busy. Answers come in the order of the opens. */
 static void open_many(const struct work *work)
 {
-	struct epoll_event ready[MAX_SET_UPS];
+	struct rdmanode *channels[MAX_SET_UPS];
 	struct rdmanode_event event;
+	int half = work->window / 2;
 
 	for (int begun = 0, done = 0; done < set_ups(work);) {
-		for (; begun < set_ups(work) && begun - done < work->window; begun++) {
+		for (int i = 0; i < half && begun < set_ups(work); i++) {
 			start_open(work, begun);
-			watch(EPOLL_CTL_ADD, channel, EPOLLIN);
-			/* Half a window at a time keeps both hosts busy. */
-			if ((begun + 1) % (work->window / 2) == 0)
-				OK(rdmanode_flush(channel));
+			channels[begun++] = channel;
 		}
-		OK(rdmanode_flush(channel));
-		for (int i = 0, count = epoll_wait(epoll, ready, MAX_SET_UPS, -1); i < count; i++) {
-			OK(rdmanode_next(ready[i].data.ptr, &event, inbox, sizeof(inbox), 0));
+		OK(rdmanode_flush(node));
+		for (int i = 0; i < half && begun > half; i++) {
+			OK(rdmanode_next(channels[done], &event, inbox, sizeof(inbox),
+					 RDMANODE_FOREVER));
 			CHECK(event.type == RDMANODE_ESTABLISHED && event.len == work->size);
 			check_stamp(event.data, event.len, done++);
 		}
@@ -224,9 +225,9 @@ double channel_open(const struct work *work)
 	open_first();
 	begun = now_us();
 	if (at_a)
-		(work->interface == BLOCKING ? open_each : open_many)(work);
+		(work->window == 1 ? open_each : open_many)(work);
 	else
-		(work->interface == BLOCKING ? answer_each : answer_many)(work);
+		(work->window == 1 ? answer_each : answer_many)(work);
 	return (now_us() - begun) / set_ups(work);
 }
 

@@ -30,7 +30,7 @@ struct row {
 
 static const struct row rows[] = {
 	{ "open-serial", "us", { 64, 1, BLOCKING }, { OURS(channel_open), LIBRDMACM } },
-	{ "open-32", "us", { 64, 32, EPOLL }, { OURS(channel_open), LIBRDMACM } },
+	{ "open-32", "us", { 64, 32, BLOCKING }, { OURS(channel_open), LIBRDMACM } },
 	{ "rate-64", "msg/s", { 64, 0, BLOCKING_READ }, { OURS(channel_rate), QPERF, SEND_BW, RDS } },
 	{ "round-trip", "us", { 64, 0, BLOCKING }, { OURS(channel_round_trip), VERBS } },
 

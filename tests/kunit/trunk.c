@@ -15,6 +15,7 @@ struct mock {
 	bool closed;
 	unsigned int sends;
 	unsigned int completed;
+	u64 quiet; /* a bit for each send */
 	u32 len;
 	u8 out[RN_LINK_BUFFER] __aligned(8);
 	u8 last[RN_LINK_BUFFER] __aligned(8);
@@ -49,13 +50,13 @@ static void *mock_buffer(struct rn_link *link)
 	return memset(mock_of(link)->out, 0xa5, RN_LINK_BUFFER);
 }
 
-static void mock_send(struct rn_link *link, u32 len)
+static void mock_send(struct rn_link *link, u32 len, bool quiet)
 {
 	struct mock *mock = mock_of(link);
 
 	memcpy(mock->last, mock->out, len);
 	mock->len = len;
-	mock->sends++;
+	mock->quiet |= (u64)quiet << mock->sends++;
 }
 
 static void mock_close(struct rn_link *link)
@@ -125,8 +126,14 @@ static void feed(struct mock *mock, u16 credits, const struct frame *frames, int
 
 static void complete_sends(struct mock *mock)
 {
-	for (; mock->completed < mock->sends; mock->completed++)
-		mock->link.user->sent(mock->link.context);
+	for (unsigned int i = mock->completed; i < mock->sends; i++) {
+		u32 count = i + 1 - mock->completed;
+
+		if (mock->quiet & BIT_ULL(i))
+			continue;
+		mock->completed += count;
+		mock->link.user->sent(mock->link.context, count);
+	}
 }
 
 static int send_message(struct mock *mock, u32 len)
@@ -168,7 +175,7 @@ static int connect(struct kunit *test)
 
 	feed(mock, 0, &(struct frame)OPEN(0), 1);
 	KUNIT_ASSERT_NOT_NULL(test, mock->channel);
-	KUNIT_ASSERT_EQ(test, rn_channel_accept(mock->channel, NULL, 0), 0);
+	KUNIT_ASSERT_EQ(test, rn_channel_accept(mock->channel, NULL, 0, false), 0);
 	complete_sends(mock);
 	feed(mock, 1, NULL, 0);
 	KUNIT_ASSERT_EQ(test, mock->sends, 1);
@@ -273,16 +280,31 @@ static void trunk_sends_at_once_when_idle_and_coalesces_when_busy(struct kunit *
 {
 	struct mock *mock = test->priv;
 
-	KUNIT_EXPECT_EQ(test, send_message(mock, 3), 0);
-	KUNIT_EXPECT_EQ(test, mock->sends, 2);
-	for (int i = 0; i < 4; i++)
+	/* The first is alone, and needs no completion. The second makes the link busy. */
+	for (int i = 0; i < 6; i++) {
 		KUNIT_EXPECT_EQ(test, send_message(mock, 3), 0);
-	KUNIT_EXPECT_EQ(test, mock->sends, 2);
+		KUNIT_EXPECT_EQ(test, mock->sends, i ? 3 : 2);
+	}
+	KUNIT_EXPECT_EQ(test, mock->quiet, 0b011);
 	complete_sends(mock);
-	KUNIT_EXPECT_EQ(test, mock->sends, 3);
+	KUNIT_EXPECT_EQ(test, mock->sends, 4);
 	KUNIT_EXPECT_EQ(test, mock->len, 8 + 4 * 16);
 	/* Not one byte of what the buffer held before has left with it. */
 	KUNIT_EXPECT_NULL(test, memchr(mock->last, 0xa5, mock->len));
+}
+
+static void trunk_never_runs_out_of_buffers_by_quiet_sends(struct kunit *test)
+{
+	struct mock *mock = test->priv;
+
+	for (int i = 0; i < 3 * RN_LINK_SENDS; i++) {
+		static const struct frame ack = { RN_FRAME_ACK, 8, { RDMANODE_MESSAGE_OVERHEAD } };
+
+		KUNIT_ASSERT_EQ(test, send_message(mock, 0), 0);
+		KUNIT_ASSERT_EQ(test, mock->sends, i + 2);
+		complete_sends(mock);
+		feed(mock, 1, &ack, 1);
+	}
 }
 
 static void trunk_keeps_its_last_credit_for_returning_credits(struct kunit *test)
@@ -360,6 +382,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(trunk_takes_good_input),
 	KUNIT_CASE(trunk_close_that_missed_a_message_is_not_clean),
 	KUNIT_CASE(trunk_sends_at_once_when_idle_and_coalesces_when_busy),
+	KUNIT_CASE(trunk_never_runs_out_of_buffers_by_quiet_sends),
 	KUNIT_CASE(trunk_keeps_its_last_credit_for_returning_credits),
 	KUNIT_CASE(trunk_refuses_every_slot_in_one_buffer),
 	KUNIT_CASE(hello_is_checked_field_by_field),

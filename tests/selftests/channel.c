@@ -189,3 +189,39 @@ TEST(channel_works_for_an_ordinary_user, ROOT)
 	echo_once(channel_pair(NULL));
 	EQUAL(result.uid, 60000);
 }
+
+TEST(channel_opens_and_accepts_that_are_held_leave_with_a_flush_or_by_themselves, NOTHING)
+{
+	struct rdmanode *server = serve_at_b("held", NULL), *channels[8], *node;
+
+	OK(rdmanode_node(&node));
+	for (int flush = 0; flush < 2; flush++) {
+		for (size_t i = 0; i < ARRAY_SIZE(channels); i++) {
+			if (at_a) {
+				OK(rdmanode_open(&channels[i], peer, "held",
+						 WITH(.node = node,
+						      .flags = RDMANODE_NONBLOCK | RDMANODE_MORE),
+						 PATIENCE));
+				continue;
+			}
+			OK(rdmanode_take(&channels[i], server, WITH(.flags = RDMANODE_MORE),
+					 PATIENCE));
+			OK(rdmanode_accept(channels[i], &i, sizeof(i), 0));
+		}
+		/* A message must not overtake the accept that is held. */
+		if (!at_a)
+			OK(rdmanode_send(channels[3], "x", 1, 0));
+		if (flush)
+			OK(rdmanode_flush(node));
+		for (size_t i = 0; at_a && i < ARRAY_SIZE(channels); i++) {
+			struct rdmanode_event event = next_event(channels[i]);
+
+			CHECK(event.type == RDMANODE_ESTABLISHED &&
+			      !memcmp(event.data, &i, sizeof(i)));
+		}
+		if (at_a)
+			EQUAL(rdmanode_recv(channels[3], data, 1, PATIENCE), 1);
+	}
+	/* Whoever holds a channel cannot make other objects in its owner's name. */
+	EQUAL(rdmanode_serve(&server, "other", WITH(.node = channels[0])), -EBADFD);
+}

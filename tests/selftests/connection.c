@@ -12,7 +12,7 @@ struct limits data_limits(void)
 {
 	if (!is_iwarp())
 		return (struct limits){ 56, 196, 148 };
-	if (access("/sys/module/siw", F_OK))
+	if (shell("grep -q Software /sys/class/infiniband/*/node_desc"))
 		return (struct limits){ 255, 255, 255 };
 	return (struct limits){ 251, 251, 251 };
 }
@@ -122,7 +122,7 @@ TEST(connection_address_is_read_as_people_write_it, DEVICE)
 
 TEST(connection_wildcard_listener_takes_both_families, GUESTS)
 {
-	const char *hosts[] = { peer, getenv("PEER6") };
+	const char *const hosts[] = { peer, getenv("PEER6") };
 	struct rdmanode *listener, *connection;
 
 	if (!at_a)

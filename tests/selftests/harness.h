@@ -55,5 +55,6 @@ struct rdmanode *connection_pair(void);
 
 void set_cable(const char *netem);
 void reload_module(const char *params);
+void reload_both(const char *params);
 
 #endif

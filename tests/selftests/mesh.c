@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Meshes that work: the two ways in, messages, barriers and leaving. */
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "mesh.h"
@@ -265,4 +266,17 @@ TEST(mesh_rank_that_left_is_no_failure_until_a_barrier_needs_it, NOTHING)
 	EQUAL(rdmanode_barrier(mesh, PATIENCE), -ESHUTDOWN);
 	CONTAINS(rdmanode_explain(mesh, -ESHUTDOWN, &result), "has left");
 	EQUAL(result.status.rank, 1);
+}
+
+TEST(mesh_refuses_barriers_whose_events_pile_up_unread, NOTHING)
+{
+	struct rdmanode *mesh;
+	int count = 0;
+
+	OK(join(&mesh, JOB(.name = text("alone-%d", at_a), .root = self, .size = 1), PATIENCE));
+	while (!ioctl(rdmanode_fd(mesh), RDMANODE_CMD_BARRIER,
+		      &(struct rdmanode_cmd_timed){ 0, PATIENCE }))
+		CHECK(++count < 2000);
+	EQUAL(errno, ENOBUFS);
+	EQUAL(next_event(mesh).tag, 1);
 }

@@ -144,8 +144,7 @@ TEST(mesh_fails_when_the_cable_is_cut, GUESTS)
 {
 	struct rdmanode *mesh;
 
-	reload_module("peer_timeout_ms=3000");
-	meet();
+	reload_both("peer_timeout_ms=3000");
 	mesh = mesh_by_endpoints();
 	meet();
 	set_cable("loss 100%");
@@ -217,4 +216,27 @@ TEST(mesh_key_file_may_end_in_crlf_but_must_be_private, NOTHING)
 	EQUAL(join_by_key_file(name, 0, 1), -ENOKEY);
 	CONTAINS(result.text, "is empty");
 	OK(shell("rm -r \"$HOME\""));
+}
+
+TEST(mesh_delivers_the_last_messages_of_a_rank_that_died, NOTHING)
+{
+	static char message[RDMANODE_DEFAULT_MESSAGE];
+	struct rdmanode *mesh = mesh_by_endpoints();
+	uint32_t rank = 1;
+
+	meet();
+	for (int i = 0; i < 3; i++) {
+		if (at_a) {
+			EQUAL(rdmanode_recv_from(mesh, &rank, message, sizeof(message), PATIENCE),
+			      sizeof(message));
+			CHECK(is_filled(message, sizeof(message), i));
+		} else {
+			fill(message, sizeof(message), i);
+			OK(rdmanode_send_to(mesh, 0, message, sizeof(message), 0));
+		}
+	}
+	if (at_a)
+		expect_blame(await_end(mesh), -ECONNRESET, 1);
+	else
+		rdmanode_close(mesh);
 }

@@ -146,3 +146,9 @@ void reload_module(const char *params)
 {
 	OK(shell("rmmod rdmanode && insmod \"$MODULE\" %s", params));
 }
+
+void reload_both(const char *params)
+{
+	reload_module(params);
+	meet();
+}

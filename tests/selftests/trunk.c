@@ -7,12 +7,6 @@
 
 #define TRUNK_PORT 921
 
-static void reload_both(const char *params)
-{
-	reload_module(params);
-	meet();
-}
-
 static bool has_trunk(void)
 {
 	return !shell("rdma resource show qp | grep -q 'type RC'");
@@ -162,30 +156,6 @@ TEST(trunk_slots_are_limited_and_reused_without_crosstalk, GUESTS)
 		rdmanode_close(channel);
 	}
 	echo_once(held);
-}
-
-TEST(trunk_quota_of_one_user_leaves_another_unharmed, GUESTS)
-{
-	struct rdmanode *server, *channel;
-	pid_t child;
-
-	reload_both(at_a ? "user_channels=3" : "");
-	server = serve_at_b("quota", NULL);
-	for (int i = 0; i < 3; i++)
-		open_or_accept(server, "quota", NULL);
-	if (!at_a) {
-		echo_once(open_or_accept(server, NULL, NULL));
-		return;
-	}
-	EQUAL(rdmanode_open(&channel, peer, "quota", WITH(), PATIENCE), -EDQUOT);
-	CONTAINS(result.text, "quota");
-	child = spawn();
-	if (!child) {
-		become_user(60000);
-		echo_once(open_or_accept(NULL, "quota", NULL));
-		exit(0);
-	}
-	reap(child);
 }
 
 /* Dials the trunk port as a program, with a hello for these versions. */

@@ -66,7 +66,7 @@ int __wrap_ioctl(int fd, unsigned long command, void *args)
 
 static void use_a_channel(void)
 {
-	struct rdmanode *server = serve_at_b("ring", NULL), *channel;
+	struct rdmanode *server = serve_at_b("ring", NULL), *channel, *node;
 
 	if (at_a) {
 		EQUAL(rdmanode_open(&channel, peer, "ring", WITH(), PATIENCE), -ECONNABORTED);
@@ -74,7 +74,9 @@ static void use_a_channel(void)
 		OK(rdmanode_take(&channel, server, WITH(), PATIENCE));
 		OK(rdmanode_reject(channel, NULL, 0));
 	}
-	channel = open_or_accept(server, "ring", NULL);
+	OK(rdmanode_node(&node));
+	channel = open_or_accept(server, "ring", WITH(.node = node));
+	OK(rdmanode_flush(channel));
 	EQUAL(rdmanode_recv(channel, NULL, 0, 0), -EAGAIN);
 	meet();
 	trade_messages(channel, 10, 100);

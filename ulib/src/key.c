@@ -60,7 +60,7 @@ static int read_key(const char *path, char *secret, struct rdmanode_result *resu
 
 	if (len < 0)
 		len = rn_fail(result, -ENOKEY, "cannot read %s: %s", path, strerror(errno));
-	else if (file.st_uid != geteuid() || file.st_mode & (S_IRWXG | S_IRWXO))
+	else if (file.st_uid != geteuid() || file.st_mode & 0077)
 		len = rn_fail(result, -ENOKEY, "%s must be yours alone: chmod 600 it", path);
 	if (fd >= 0)
 		close(fd);

@@ -66,7 +66,8 @@ int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 	if (options->flags & ~(RDMANODE_NONBLOCK | RDMANODE_REQUIRE_UID | RDMANODE_MORE))
 		return rn_fail(options->result, -EINVAL, "unknown flags %#x", options->flags);
 	if (options->node) {
-		fd = rn_command(options->node, RDMANODE_CMD_CLONE, &(struct rdmanode_cmd_plain){ .flags = RDMANODE_FD_NONBLOCK });
+		fd = rn_command(options->node, RDMANODE_CMD_CLONE,
+				&(struct rdmanode_cmd_plain){ .flags = RDMANODE_FD_NONBLOCK });
 		return fd < 0 ? fd : rn_wrap(object, fd, kind, options);
 	}
 	fd = open(DEVICE, O_RDWR | O_CLOEXEC | O_NONBLOCK);

@@ -73,7 +73,7 @@ static const char *name_of(int letter)
 	return option->name;
 }
 
-static uint64_t number(int letter, uint64_t min, uint64_t max)
+static uint64_t parse_count(int letter, uint64_t min, uint64_t max)
 {
 	char *end;
 	unsigned long long value;
@@ -81,7 +81,7 @@ static uint64_t number(int letter, uint64_t min, uint64_t max)
 	errno = 0;
 	value = strtoull(optarg, &end, 10);
 	if (!isdigit((unsigned char)*optarg) || *end || errno || value < min || value > max)
-		misuse("--%s takes a whole number from %llu to %llu, not '%s'", name_of(letter),
+		misuse("--%s takes an integer from %llu to %llu, not '%s'", name_of(letter),
 		       (unsigned long long)min, (unsigned long long)max, optarg);
 	return value;
 }
@@ -101,16 +101,16 @@ static void set_option(const struct command *command, struct args *args, int let
 {
 	switch (letter) {
 	case 'b':
-		args->barriers = number(letter, 0, UINT64_MAX);
+		args->barriers = parse_count(letter, 0, UINT64_MAX);
 		break;
 	case 'c':
-		args->count = number(letter, 1, UINT64_MAX);
+		args->count = parse_count(letter, 1, UINT64_MAX);
 		break;
 	case 'd':
 		args->data = optarg;
 		break;
 	case 'g':
-		args->generation = number(letter, 0, UINT64_MAX);
+		args->generation = parse_count(letter, 0, UINT64_MAX);
 		break;
 	case 'j':
 		args->job = optarg;
@@ -119,14 +119,15 @@ static void set_option(const struct command *command, struct args *args, int let
 		json = true;
 		break;
 	case 'r':
-		args->rank = number(letter, 0, RDMANODE_MAX_RANKS - 1);
+		args->rank = parse_count(letter, 0, RDMANODE_MAX_RANKS - 1);
 		break;
 	case 'R':
 		args->root = optarg;
 		break;
 	case 's':
-		args->size = command->run == run_mesh ? number(letter, 1, RDMANODE_MAX_RANKS) :
-							number(letter, 0, RDMANODE_MAX_MESSAGE);
+		args->size = command->run == run_mesh ?
+				     parse_count(letter, 1, RDMANODE_MAX_RANKS) :
+				     parse_count(letter, 0, RDMANODE_MAX_MESSAGE);
 		break;
 	case 't':
 		args->timeout_ms = milliseconds();

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: MIT
+/* What one user, or one peer, can make the kernel hold. */
+#include <poll.h>
+
+#include "contract.h"
+
+#define CGROUP "/sys/fs/cgroup"
+#define LIMIT (16 << 20)
+
+TEST(quota_of_one_user_leaves_another_unharmed, GUESTS)
+{
+	struct rdmanode *server, *channel;
+	pid_t child;
+
+	reload_both(at_a ? "user_channels=3" : "");
+	server = serve_at_b("quota", NULL);
+	for (int i = 0; i < 3; i++)
+		open_or_accept(server, "quota", NULL);
+	if (!at_a) {
+		echo_once(open_or_accept(server, NULL, NULL));
+		return;
+	}
+	EQUAL(rdmanode_open(&channel, peer, "quota", WITH(), PATIENCE), -EDQUOT);
+	CONTAINS(result.text, "quota");
+	child = spawn();
+	if (!child) {
+		become_user(60000);
+		echo_once(open_or_accept(NULL, "quota", NULL));
+		exit(0);
+	}
+	reap(child);
+}
+
+/* Side b never reads. Returns the error with which its side ends the flooded channel. */
+static int flood(void)
+{
+	static char message[RDMANODE_DEFAULT_MESSAGE];
+	struct rdmanode *other = channel_pair(NULL);
+	struct rdmanode *channel = channel_pair(WITH(.window = RDMANODE_MAX_WINDOW));
+	int err = 0;
+
+	while (at_a && !err)
+		err = rdmanode_send(channel, message, sizeof(message), PATIENCE);
+	EQUAL(wait_for(rdmanode_fd(channel), 0, PATIENCE), POLLHUP);
+	err = rdmanode_send(channel, NULL, 0, 0);
+	rdmanode_close(channel);
+	meet();
+	echo_once(other);
+	return err;
+}
+
+TEST(quota_on_queued_bytes_fails_only_the_channel_that_passes_it, GUESTS)
+{
+	reload_both(at_a ? "" : "user_queue_mb=2");
+	EQUAL(flood(), -EDQUOT);
+}
+
+static long cgroup_figure(const char *command)
+{
+	FILE *from = start(text("cd " CGROUP "/selftest && %s", command));
+	char line[64] = "";
+
+	CHECK(fgets(line, sizeof(line), from));
+	OK(pclose(from));
+	return atol(line);
+}
+
+/* Side b's reader is in a cgroup that is full of page cache, and sleeps while half of that comes. */
+TEST(quota_of_a_memory_cgroup_pays_for_queued_bytes_even_when_full, GUESTS)
+{
+	static char message[RDMANODE_DEFAULT_MESSAGE];
+	struct rdmanode *channel;
+
+	if (!at_a) {
+		OK(chdir(CGROUP));
+		OK(shell("echo +memory >cgroup.subtree_control && mkdir -p selftest"));
+		OK(shell("echo %d >selftest/memory.max", LIMIT));
+		OK(shell("echo %d >selftest/cgroup.procs", getpid()));
+		OK(shell(
+			"cat \"$(command -v qemu-system-x86_64)\" /usr/lib/gcc/*/*/cc1 >/dev/null"));
+		CHECK(cgroup_figure("cat memory.current") > LIMIT * 3 / 4);
+	}
+	channel = channel_pair(WITH(.window = LIMIT));
+	for (size_t sent = 0; at_a && sent < LIMIT / 2; sent += sizeof(message))
+		OK(rdmanode_send(channel, message, sizeof(message), PATIENCE));
+	if (at_a)
+		CHECK(!send_with_receipt(channel, 0) && !next_event(channel).error);
+	meet();
+	if (!at_a)
+		CHECK(cgroup_figure("sed -n 's/^slab //p' memory.stat") > LIMIT * 2 / 5);
+}
