@@ -6,13 +6,14 @@ ccflags-y := -I$(src)/kmod -I$(src)/uapi -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 rdmanode-y := $(addprefix kmod/, main.o \
 	$(addprefix base/, addr.o owner.o params.o) \
 	$(addprefix queue/, backlog.o object.o queue.o record.o) \
-	$(addprefix cm/, cm.o listener.o transport.o) \
+	$(addprefix cm/, cm.o listener.o offer.o path.o rdma.o) \
 	$(addprefix link/, memory.o qp.o) \
 	$(addprefix trunk/, frames.o life.o port.o table.o wire.o) \
-	$(addprefix channel/, channel.o object.o receive.o send.o server.o) \
+	$(addprefix channel/, channel.o receive.o send.o server.o) \
 	$(addprefix mesh/, auth.o barrier.o edge.o endpoint.o join.o mesh.o object.o protocol.o root.o) \
-	$(addprefix connection/, connection.o listener.o) \
-	$(addprefix device/, command.o device.o read.o write.o))
+	$(addprefix connection/, address.o connection.o) \
+	$(addprefix direct/, direct.o fallback.o hub.o) \
+	$(addprefix device/, channel.o command.o device.o read.o write.o))
 
 # With RDMANODE_KUNIT=y the suites are part of the module, and run when it is loaded.
 rdmanode-$(RDMANODE_KUNIT) += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kunit/*.c))

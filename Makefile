@@ -81,7 +81,7 @@ demo:
 	@tests/vm/guests tests/vm/demo
 
 test:
-	@tests/vm/packages build guests peers
+	@tests/vm/packages build guests peers capture
 	@$(MAKE) -s $(JOBS) programs
 	@tests/vm/test "$(KERNEL)" $(TEST)
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/ipv6.h>
 #include <net/route.h>
@@ -124,4 +125,27 @@ bool rn_addr_is_local(struct net *net, const struct rdmanode_addr *addr)
 	local = (dev || !addr->scope) && ipv6_chk_addr(net, ip6(addr), dev, 0);
 	rcu_read_unlock();
 	return local;
+}
+
+/* The first IPv4 address of the @index'th interface that is up, has one and is not loopback. */
+bool rn_addr_own_ip4(struct net *net, unsigned int index, struct rdmanode_addr *addr)
+{
+	struct net_device *dev;
+	__be32 ip = 0;
+
+	rcu_read_lock();
+	for_each_netdev_rcu(net, dev)
+	{
+		struct in_device *in = __in_dev_get_rcu(dev);
+		struct in_ifaddr *first = in ? rcu_dereference(in->ifa_list) : NULL;
+
+		if (first && (dev->flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP && !index--) {
+			ip = first->ifa_local;
+			break;
+		}
+	}
+	rcu_read_unlock();
+	*addr = rn_addr_any6;
+	ipv6_addr_set_v4mapped(ip, (struct in6_addr *)addr->ip);
+	return ip;
 }

@@ -19,6 +19,7 @@ void rn_addr_from_socket(struct rdmanode_addr *addr, const struct sockaddr_stora
 bool rn_addr_same_host(const struct rdmanode_addr *a, const struct rdmanode_addr *b);
 bool rn_addr_is_any(const struct rdmanode_addr *addr);
 bool rn_addr_is_loopback(const struct rdmanode_addr *addr);
+bool rn_addr_own_ip4(struct net *net, unsigned int index, struct rdmanode_addr *addr);
 bool rn_addr_is_local(struct net *net, const struct rdmanode_addr *addr);
 
 #endif

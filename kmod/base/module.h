@@ -6,11 +6,12 @@
  *
  *   mutexes     rn_object.lock
  *               rn_mesh.lock, rn_cm.lock
+ *               a direct connection's inner rn_cm.lock
  *               the ports' lock
  *               rdma_cm's handler mutex
  *   spinlocks   the trunk table's lock
  *               rn_trunk.lock
- *               the server table's lock
+ *               the server table's lock, rn_hub.lock
  *               rn_backlog.lock, rn_mesh.news_lock, rn_cm.inbox_lock
  *               rn_queue.lock, the users' lock
  *

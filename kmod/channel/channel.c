@@ -6,6 +6,9 @@
 #include "base/status.h"
 #include "channel/internal.h"
 
+/* Signals wait only for the link. This many mean a peer that keeps asking and never reads it. */
+#define MAX_SIGNALS (2 * RDMANODE_MAX_BACKLOG)
+
 /* kmalloc() would round a channel up to nearly twice its size. */
 static struct kmem_cache *channels;
 
@@ -72,6 +75,7 @@ static void free_channel(struct kref *ref)
 	struct rn_channel *channel = container_of(ref, struct rn_channel, ref);
 
 	rn_record_free_all(&channel->outbox);
+	rn_record_free_all(&channel->signals);
 	kfree(channel->greeting);
 	kfree(channel->farewell);
 	if (channel->slot.trunk)
@@ -239,6 +243,7 @@ struct rn_channel *rn_channel_create(struct rn_owner *owner, gfp_t gfp)
 	kref_init(&channel->ref);
 	channel->owner = owner;
 	INIT_LIST_HEAD(&channel->outbox);
+	INIT_LIST_HEAD(&channel->signals);
 	INIT_LIST_HEAD(&channel->receipts);
 	timer_setup(&channel->timer, check_deadline, 0);
 	return channel;
@@ -309,6 +314,16 @@ static int expect(const struct rn_channel *channel, enum rn_channel_state state)
 	return channel->state == state ? 0 : -EBADFD;
 }
 
+int rn_channel_check_open(struct rn_channel *channel)
+{
+	int err;
+
+	lock(channel);
+	err = expect(channel, RN_CHANNEL_OPEN);
+	spin_unlock_bh(&channel->slot.trunk->lock);
+	return err;
+}
+
 int rn_channel_accept(struct rn_channel *channel, const void *data, u32 len, bool more)
 {
 	struct rn_accept accept = {
@@ -353,6 +368,58 @@ int rn_channel_reject(struct rn_channel *channel, const void *data, u32 len)
 	unlock(channel);
 	kfree(body);
 	return err;
+}
+
+/* Takes over @signal. Losing one would leave the peer waiting, so that ends the channel. */
+static int queue_signal(struct rn_channel *channel, struct rn_record *signal)
+{
+	int err = channel->state == RN_CHANNEL_OPEN ? 0 : -ECONNRESET;
+
+	if (!err && (!signal || channel->nr_signals >= MAX_SIGNALS)) {
+		err = -ENOMEM;
+		rn_channel_abort(channel, err);
+	}
+	if (err) {
+		rn_record_free(signal);
+		return err;
+	}
+	list_add_tail(&signal->node, &channel->signals);
+	channel->nr_signals++;
+	return 0;
+}
+
+static struct rn_record *make_signal(struct rn_channel *channel, const void *head, u32 head_len,
+				     const void *rest, u32 len, gfp_t gfp)
+{
+	struct rn_record *signal = rn_record_create(channel->owner, 0, head_len + len, gfp);
+
+	if (signal) {
+		rn_record_put(signal, 0, head, head_len);
+		rn_record_put(signal, head_len, rest, len);
+	}
+	return signal;
+}
+
+/* Sends a few bytes to the peer's signal callback, ahead of any messages that wait. */
+int rn_channel_signal(struct rn_channel *channel, const void *head, u32 head_len, const void *rest,
+		      u32 len, bool more)
+{
+	struct rn_record *signal = make_signal(channel, head, head_len, rest, len, GFP_KERNEL);
+	int err;
+
+	lock(channel);
+	/* A turn that is already due to something else must not be put off. */
+	more = more && (list_empty(&channel->slot.turn) || channel->slot.held);
+	err = queue_signal(channel, signal);
+	rn_trunk_want_turn(&channel->slot);
+	unlock_more(channel, more && !err);
+	return err;
+}
+
+void rn_channel_signal_back(struct rn_channel *channel, const void *body, u32 len)
+{
+	queue_signal(channel, make_signal(channel, body, len, NULL, 0, GFP_ATOMIC));
+	rn_trunk_want_turn(&channel->slot);
 }
 
 /* Ends this direction. The channel ends when the peer has ended its own, or at the timeout. */

@@ -20,6 +20,8 @@ struct rn_channel_ops {
 	/* Takes over a message, a receipt or the peer's shutdown. */
 	void (*deliver)(struct rn_channel *channel, struct rn_record *record);
 	void (*writable)(struct rn_channel *channel);
+	/* Optional. An error means that the peer broke the protocol. */
+	int (*signal)(struct rn_channel *channel, const void *body, u32 len);
 	/* @data is what the peer gave with its reject or close. */
 	void (*ended)(struct rn_channel *channel, const struct rdmanode_status *status,
 		      const void *data, u32 len);
@@ -73,6 +75,8 @@ struct rn_channel {
 	struct rn_body *greeting; /* the open or accept */
 	struct rn_body *farewell; /* private data for the close */
 
+	struct list_head signals;
+	u32 nr_signals;
 	struct list_head outbox;
 	u32 out_offset;
 	u32 credit;
@@ -146,8 +150,14 @@ int rn_channel_reject(struct rn_channel *channel, const void *data, u32 len);
 int rn_channel_shutdown(struct rn_channel *channel, s32 timeout_ms);
 void rn_channel_close(struct rn_channel *channel, const void *data, u32 len);
 int rn_channel_send(struct rn_channel *channel, struct rn_record *message);
+int rn_channel_signal(struct rn_channel *channel, const void *head, u32 head_len, const void *rest,
+		      u32 len, bool more);
+
+/* From the signal callback. */
+void rn_channel_signal_back(struct rn_channel *channel, const void *body, u32 len);
 
 bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len);
+int rn_channel_check_open(struct rn_channel *channel);
 int rn_channel_room(struct rn_channel *channel, u32 len);
 void rn_channel_consumed(struct rn_channel *channel, u32 credit, u32 receipts);
 void rn_channel_put(struct rn_channel *channel);

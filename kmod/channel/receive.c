@@ -142,6 +142,7 @@ static int receive_close(struct rn_channel *channel, const void *body, u32 len)
 		       len - sizeof(*close));
 	/* Nobody is left to read it. Our close alone must follow. */
 	rn_record_free_all(&channel->outbox);
+	rn_record_free_all(&channel->signals);
 	channel->due = 0;
 	rn_channel_owe(channel, RN_FRAME_CLOSE);
 	return 0;
@@ -179,6 +180,8 @@ static int receive(struct rn_channel *channel, const struct rn_frame *frame)
 		return len == sizeof(struct rn_ack) ? receive_ack(channel, body) : -EPROTO;
 	case RN_FRAME_SHUTDOWN:
 		return receive_shutdown(channel);
+	case RN_FRAME_SIGNAL:
+		return channel->ops->signal ? channel->ops->signal(channel, body, len) : -EPROTO;
 	default:
 		return -EPROTO;
 	}

@@ -184,6 +184,23 @@ static bool emit_ack(struct rn_channel *channel)
 	return true;
 }
 
+static bool emit_signals(struct rn_channel *channel)
+{
+	struct rn_record *signal, *next;
+
+	list_for_each_entry_safe(signal, next, &channel->signals, node) {
+		void *body = frame(channel, RN_FRAME_SIGNAL, 0, signal->head.len);
+
+		if (!body)
+			return false;
+		rn_record_get(signal, 0, body, signal->head.len);
+		list_del(&signal->node);
+		rn_record_free(signal);
+		channel->nr_signals--;
+	}
+	return true;
+}
+
 static bool emit_message(struct rn_channel *channel, struct rn_record *message)
 {
 	u8 flags = message->head.flags & RDMANODE_RECORD_RECEIPT ? RN_FRAME_RECEIPT : 0;
@@ -255,8 +272,8 @@ bool rn_channel_emit(struct rn_slot *slot)
 	struct rn_channel *channel = rn_channel_of(slot);
 
 	if (!(channel->sent & BIT(RN_FRAME_CLOSE)) &&
-	    !(emit_greeting(channel) && emit_ack(channel) && emit_messages(channel) &&
-	      emit_ending(channel)))
+	    !(emit_greeting(channel) && emit_ack(channel) && emit_signals(channel) &&
+	      emit_messages(channel) && emit_ending(channel)))
 		return true;
 	rn_channel_settle(channel);
 	return false;

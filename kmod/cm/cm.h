@@ -1,15 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The only code that calls rdma_cm. It connects QPs that it does not own, by their numbers. */
+/*
+ * The state machine of a connection. It connects QPs that it does not own, by their numbers,
+ * over a transport: rdma_cm (cm/rdma.h), or frames on a channel.
+ */
 #ifndef RN_CM_H
 #define RN_CM_H
 
+#include <linux/mutex.h>
 #include <linux/rdmanode.h>
-#include <rdma/rdma_cm.h>
+#include <linux/workqueue.h>
+#include <rdma/ib_user_verbs.h>
+
+#define RN_CM_MAX_DATA U8_MAX
 
 struct rn_cm;
 
 enum rn_cm_state {
 	RN_CM_RESOLVING,
+	RN_CM_ADDRESSED, /* the user's turn, if it asked for one: route */
+	RN_CM_ROUTING,
 	RN_CM_RESOLVED, /* the user's turn: connect */
 	RN_CM_CONNECTING,
 	RN_CM_ACCEPTED, /* the user's turn: ready */
@@ -20,104 +29,146 @@ enum rn_cm_state {
 	RN_CM_ENDED,
 };
 
+/* What a transport can report, in the order in which it can. Each counts once. */
+enum rn_cm_input {
+	RN_CM_GOT_ADDRESS,
+	RN_CM_GOT_ROUTE,
+	RN_CM_GOT_REQUEST,
+	RN_CM_GOT_NUDGE, /* the transport has something to do under the lock */
+	RN_CM_GOT_ACCEPT,
+	RN_CM_GOT_READY,
+	RN_CM_GOT_END,
+};
+
 struct rn_cm_ops {
 	/*
-	 * Under the lock: the state is now RESOLVED, ACCEPTED, ESTABLISHED or ENDED, or REQUESTED
-	 * after rn_cm_announce(). An error ends the connection.
+	 * Under the lock: it is the user's turn, or the state is ESTABLISHED or ENDED. An error
+	 * ends the connection.
 	 */
 	int (*changed)(struct rn_cm *cm);
-	/* The last call: the id is destroyed. It may sleep, and free @cm. */
+	/* The last call. It may sleep, and free @cm. */
 	void (*released)(struct rn_cm *cm);
 };
 
-/* What the peer said in its request, accept or reject. */
-struct rn_cm_said {
-	u8 responder_resources;
-	u8 initiator_depth;
+/* All but @destroy run under the lock. An error ends the connection. */
+struct rn_cm_transport {
+	/* Fills in cm->path and cm->local, once there is a device. */
+	void (*learn_path)(struct rn_cm *cm);
+	/* The changes that the QP needs in this state. Returns their number. */
+	int (*qp_steps)(struct rn_cm *cm, struct ib_uverbs_qp_attr *steps);
+	int (*route)(struct rn_cm *cm);
+	int (*nudge)(struct rn_cm *cm);
+	/* These three send cm->offer. */
+	int (*connect)(struct rn_cm *cm);
+	int (*accept)(struct rn_cm *cm);
+	int (*reject)(struct rn_cm *cm);
+	int (*ready)(struct rn_cm *cm);
+	int (*disconnect)(struct rn_cm *cm);
+	/* After the end. It may sleep, and posts nothing once it has returned. */
+	void (*destroy)(struct rn_cm *cm);
+};
+
+/* The device, as plain values, which outlive it. */
+struct rn_cm_path {
+	u32 device;
+	u32 port;
+	u32 flags; /* RDMANODE_REPORT_* */
+	u8 max_reads_in;
+	u8 max_reads_out;
+	u8 max_connect_data;
+	u8 max_accept_data;
+	u8 max_reject_data;
+	bool iwarp;
+};
+
+/* A request, an accept or a reject. The depths are as this end sees them, whoever sent it. */
+struct rn_cm_message {
+	u32 qp_num;
+	u8 reads_in;
+	u8 reads_out;
+	bool srq;
 	u8 len;
-	u8 data[U8_MAX];
+	u8 data[RN_CM_MAX_DATA];
+};
+
+/* What a connect, an accept or a reject is given. */
+struct rn_cm_offer {
+	u32 qp_num;
+	bool srq;
+	const void *data;
+	u32 len;
+	s32 timeout_ms;
 };
 
 /*
- * rdma_cm's handler only fills the inbox; @work empties it under @lock. So the user may call
- * rdma_cm under @lock, and nothing sleeps on rdma_cm's shared workqueues.
+ * A transport only fills the inbox; @work empties it under @lock. So the user may call the
+ * transport under @lock, and nothing sleeps in a transport's own context.
  */
 struct rn_cm {
 	const struct rn_cm_ops *ops;
+	const struct rn_cm_transport *transport;
+	struct rdmanode_tuning tuning; /* with the defaults filled in */
 
 	struct mutex lock; /* guards the rest of this paragraph */
 	enum rn_cm_state state;
-	struct rdma_cm_id *id; /* not to be used once ENDED */
+	struct rn_cm_path path;
 	struct rdmanode_addr local;
 	struct rdmanode_status status;
 	unsigned long deadline;
-	struct rdma_conn_param offer;
-	u8 offer_data[U8_MAX];
-	bool padded;
-	bool blocked; /* in @connect */
+	struct rn_cm_message offer;
+	bool more; /* what is sent next may wait for a flush, if the transport can */
+	bool blocked; /* the transport is busy without the lock; teardown must wait */
 	struct hlist_node own_qp; /* while the QP is the module's own */
-	struct ib_device *device;
-	u32 qp_num;
 
 	spinlock_t inbox_lock; /* guards the rest of this paragraph; each is written once */
 	unsigned long inbox;
 	unsigned long posted;
 	int end_err;
 	int end_transport;
-	struct rn_cm_said said;
+	struct rn_cm_message said;
 
 	struct work_struct work;
 	struct delayed_work timer;
-	struct work_struct connect;
 	struct work_struct teardown;
 };
 
-struct rn_cm_request {
-	struct rdma_cm_id *id;
-	const struct rdma_conn_param *param;
-	struct rdmanode_addr peer;
-	/* Private data for a refusal, if the listener's user sets it. */
-	const void *refusal;
-	u8 refusal_len;
-};
+int rn_cm_check_tuning(const struct rdmanode_tuning *tuning);
 
-struct rn_cm_listener {
-	/* May sleep, but takes no rn_cm.lock. Adopts the request or returns an error. */
-	int (*request)(struct rn_cm_listener *listener, struct rn_cm_request *request);
-	/* The device of a listener that is bound to one has gone. Optional for a wildcard. */
-	void (*lost)(struct rn_cm_listener *listener);
-	struct rdma_cm_id *id; /* whoever swaps it out destroys it */
-	bool removed;
-	struct work_struct removal;
-};
-
-/* One of these starts a connection. It then ends exactly once, and is released. */
-void rn_cm_init(struct rn_cm *cm, const struct rn_cm_ops *ops);
-void rn_cm_resolve(struct rn_cm *cm, struct net *net, const struct rdmanode_addr *peer,
-		   s32 timeout_ms);
-void rn_cm_adopt(struct rn_cm *cm, const struct rn_cm_request *request);
+/* For transports. A connection that is committed ends exactly once, and is then released. */
+void rn_cm_init(struct rn_cm *cm, const struct rn_cm_ops *ops,
+		const struct rn_cm_transport *transport, const struct rdmanode_tuning *tuning);
+void rn_cm_commit(void);
+void rn_cm_post(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_message *said);
+void rn_cm_post_end(struct rn_cm *cm, int err, int transport, const struct rn_cm_message *said);
+void rn_cm_set_deadline(struct rn_cm *cm, s32 timeout_ms);
+void rn_cm_unblock(struct rn_cm *cm);
+void rn_cm_read_depths(const struct rn_cm *cm, u8 *reads_in, u8 *reads_out);
 
 /* From any context. */
-void rn_cm_announce(struct rn_cm *cm);
-void rn_cm_saw_data(struct rn_cm *cm);
-void rn_cm_abort(struct rn_cm *cm, int err, int transport);
+static inline void rn_cm_abort(struct rn_cm *cm, int err, int transport)
+{
+	rn_cm_post_end(cm, err, transport, NULL);
+}
 
 /* Under the lock. */
 void rn_cm_own_qp(struct rn_cm *cm, u32 qp_num);
-int rn_cm_connect(struct rn_cm *cm, u32 qp_num, const void *data, u32 len, s32 timeout_ms);
+int rn_cm_route(struct rn_cm *cm, s32 timeout_ms);
+int rn_cm_connect(struct rn_cm *cm, const struct rn_cm_offer *offer);
 int rn_cm_ready(struct rn_cm *cm);
-int rn_cm_accept(struct rn_cm *cm, u32 qp_num, const void *data, u32 len, s32 timeout_ms);
-int rn_cm_reject(struct rn_cm *cm, const void *data, u32 len);
+int rn_cm_accept(struct rn_cm *cm, const struct rn_cm_offer *offer);
+int rn_cm_reject(struct rn_cm *cm, const struct rn_cm_offer *offer);
 int rn_cm_disconnect(struct rn_cm *cm, s32 timeout_ms);
 
-/* Under the lock, or from the listener's request callback. */
-int rn_cm_qp_step(struct rn_cm *cm, unsigned int step, struct ib_qp_attr *attr);
-u32 rn_cm_max_data(const struct rn_cm *cm);
-u32 rn_cm_max_reject_data(const struct rn_cm *cm);
+/* The most private data on the connect or accept that this end would send. */
+static inline u32 rn_cm_max_data(const struct rn_cm *cm)
+{
+	return cm->state == RN_CM_REQUESTED ? cm->path.max_accept_data : cm->path.max_connect_data;
+}
 
-int rn_cm_listen(struct rn_cm_listener *listener, struct net *net, struct rdmanode_addr *local,
-		 u32 backlog, bool one_family);
-void rn_cm_unlisten(struct rn_cm_listener *listener);
+/* offer.c, for cm.c */
+void rn_cm_set_tuning(struct rn_cm *cm, const struct rdmanode_tuning *tuning);
+int rn_cm_make_offer(struct rn_cm *cm, const struct rn_cm_offer *offer);
+void rn_cm_disown_qp(struct rn_cm *cm);
 
 void rn_cm_exit(void);
 

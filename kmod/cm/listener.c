@@ -1,30 +1,115 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A listening RDMA-CM id. */
+/* Binding an rdma_cm id, and listening on one. */
 #include <rdma/ib_cm.h>
 
 #include "base/addr.h"
 #include "base/module.h"
-#include "cm/transport.h"
+#include "cm/rdma.h"
 
-static int handle_request(struct rn_cm_listener *listener, struct rdma_cm_id *id,
-			  struct rdma_cm_event *event)
+static int bind(struct rdma_cm_id *id, const struct rn_rdma_binding *binding)
 {
-	struct rn_cm_request request = { .id = id, .param = &event->param.conn };
+	const struct rdmanode_addr *local = &binding->local;
+	struct sockaddr_storage socket;
 	int err;
 
-	rn_addr_from_socket(&request.peer, &id->route.addr.dst_addr);
+	rn_addr_to_socket(&socket, local);
+	err = rdma_bind_addr(id, (struct sockaddr *)&socket);
+	/* A clash in which either side is a wildcard is reported as a bad address. */
+	if (err == -EADDRNOTAVAIL && local->port &&
+	    (rn_addr_is_any(local) || rn_addr_is_local(binding->net, local)))
+		return -EADDRINUSE;
+	return err;
+}
+
+/* An address of all zeros is not bound: resolving does that, in the peer's family. */
+struct rdma_cm_id *rn_rdma_create_id(const struct rn_rdma_binding *binding,
+				     rdma_cm_event_handler handler, void *context)
+{
+	static const enum rdma_ucm_port_space spaces[] = {
+		[RDMANODE_SPACE_TCP] = RDMA_PS_TCP,
+		[RDMANODE_SPACE_IB] = RDMA_PS_IB,
+		[RDMANODE_SPACE_UDP] = RDMA_PS_UDP,
+		[RDMANODE_SPACE_IPOIB] = RDMA_PS_IPOIB,
+	};
+	u32 space = binding->space;
+	struct rdma_cm_id *id;
+	int err;
+
+	if (space >= ARRAY_SIZE(spaces))
+		return ERR_PTR(-EINVAL);
+	id = rdma_create_id(binding->net, handler, context, spaces[space],
+			    space >= RDMANODE_SPACE_UDP ? IB_QPT_UD : IB_QPT_RC);
+	if (IS_ERR(id))
+		return id;
+
+	err = binding->reuse ? rdma_set_reuseaddr(id, 1) : 0;
+	if (!err && binding->one_family)
+		err = rdma_set_afonly(id, 1);
+	if (!err && memchr_inv(&binding->local, 0, sizeof(binding->local)))
+		err = bind(id, binding);
+	if (!err)
+		return id;
+	rdma_destroy_id(id);
+	return ERR_PTR(err);
+}
+
+static int ignore_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	return 0;
+}
+
+static int describe_address(struct net *net, const struct rdmanode_addr *local,
+			    struct rn_cm_path *path)
+{
+	struct rn_rdma_binding binding = { .net = net, .local = *local };
+	struct rdma_cm_id *id = rn_rdma_create_id(&binding, ignore_event, NULL);
+	int err = -ENODEV;
+
+	if (IS_ERR(id))
+		return PTR_ERR(id);
+	if (id->device) {
+		rn_rdma_describe(id, path);
+		err = 0;
+	}
+	rdma_destroy_id(id);
+	return err;
+}
+
+/* Finds the device of one of this host's addresses. Loopback becomes the first IPv4 one with one. */
+int rn_rdma_find_device(struct net *net, struct rdmanode_addr *local, struct rn_cm_path *path)
+{
+	if (!rn_addr_is_loopback(local))
+		return describe_address(net, local, path);
+	for (unsigned int i = 0; rn_addr_own_ip4(net, i, local); i++)
+		if (!describe_address(net, local, path))
+			return 0;
+	return -ENODEV;
+}
+
+static int handle_request(struct rn_rdma_listener *listener, struct rdma_cm_id *id,
+			  struct rdma_cm_event *event)
+{
+	struct rn_rdma_request request = { .id = id, .param = &event->param.conn };
+	u8 mtu = rn_rdma_lesser_mtu(id);
+	int err;
+
+	if (mtu) {
+		rdma_reject(id, &mtu, sizeof(mtu), IB_CM_REJ_INVALID_MTU);
+		return -EMSGSIZE;
+	}
+	rn_rdma_address(&request.peer, id, &id->route.addr.dst_addr);
 	err = listener->request(listener, &request);
 	if (err)
 		rdma_reject(id, request.refusal, request.refusal_len,
 			    request.refusal ? IB_CM_REJ_CONSUMER_DEFINED : IB_CM_REJ_NO_RESOURCES);
-	else
-		rn_cm_count_adopted();
+	else /* in time: destroying the id waits for this handler */
+		rn_cm_commit();
 	return err;
 }
 
 static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	struct rn_cm_listener *listener = id->context;
+	struct rn_rdma_listener *listener = id->context;
 
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		return handle_request(listener, id, event);
@@ -35,7 +120,7 @@ static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	return 0;
 }
 
-static bool destroy_id(struct rn_cm_listener *listener)
+static bool destroy_id(struct rn_rdma_listener *listener)
 {
 	struct rdma_cm_id *id = xchg(&listener->id, NULL);
 
@@ -46,7 +131,7 @@ static bool destroy_id(struct rn_cm_listener *listener)
 
 static void remove_device(struct work_struct *work)
 {
-	struct rn_cm_listener *listener = container_of(work, struct rn_cm_listener, removal);
+	struct rn_rdma_listener *listener = container_of(work, struct rn_rdma_listener, removal);
 
 	if (destroy_id(listener) && listener->lost)
 		listener->lost(listener);
@@ -56,32 +141,25 @@ static void remove_device(struct work_struct *work)
  * Binds with the caller's credentials and writes back the address that it got. The user must
  * enforce @backlog itself: only iWARP looks at it.
  */
-int rn_cm_listen(struct rn_cm_listener *listener, struct net *net, struct rdmanode_addr *local,
-		 u32 backlog, bool one_family)
+int rn_rdma_listen(struct rn_rdma_listener *listener, struct rn_rdma_binding *binding, u32 backlog)
 {
-	struct sockaddr_storage socket;
+	bool unbound = !memchr_inv(&binding->local, 0, sizeof(binding->local));
 	struct rdma_cm_id *id;
 	int err;
 
 	INIT_WORK(&listener->removal, remove_device);
-	id = rdma_create_id(net, handle_event, listener, RDMA_PS_TCP, IB_QPT_RC);
-	if (IS_ERR(id))
-		return PTR_ERR(id);
-
-	rn_addr_to_socket(&socket, local);
-	err = one_family ? rdma_set_afonly(id, 1) : 0;
-	err = err ?: rdma_bind_addr(id, (struct sockaddr *)&socket);
-	/* A clash in which either side is a wildcard is reported as a bad address. */
-	if (err == -EADDRNOTAVAIL && local->port &&
-	    (rn_addr_is_any(local) || rn_addr_is_local(net, local)))
-		err = -EADDRINUSE;
+	id = rn_rdma_create_id(binding, handle_event, listener);
+	err = PTR_ERR_OR_ZERO(id);
+	if (!err && unbound)
+		err = bind(id, binding);
 	err = err ?: rdma_listen(id, backlog);
 	if (err) {
-		rdma_destroy_id(id);
+		if (!IS_ERR(id))
+			rdma_destroy_id(id);
 		cancel_work_sync(&listener->removal);
 		return err;
 	}
-	rn_addr_from_socket(local, &id->route.addr.src_addr);
+	rn_addr_from_socket(&binding->local, &id->route.addr.src_addr);
 
 	/* Only now may a removal destroy the id. If one came too early to find it, repeat it. */
 	xchg(&listener->id, id);
@@ -91,7 +169,7 @@ int rn_cm_listen(struct rn_cm_listener *listener, struct net *net, struct rdmano
 }
 
 /* The port is free, and no callback runs, when this returns. */
-void rn_cm_unlisten(struct rn_cm_listener *listener)
+void rn_rdma_unlisten(struct rn_rdma_listener *listener)
 {
 	destroy_id(listener);
 	cancel_work_sync(&listener->removal);

@@ -1,193 +1,152 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Turns commands into steps of cm, and its states into events. */
-#include <rdma/ib_marshall.h>
-
-#include "base/addr.h"
-#include "cm/cm.h"
 #include "connection/connection.h"
 
-/* The object has one @ref and cm another, so closing never waits for the peer. */
-struct connection {
-	struct kref ref;
-	struct rn_owner *owner;
-	struct rn_cm cm;
-	struct rn_object *object; /* NULL once released; cm.lock guards it */
-};
-
-static void free_connection(struct kref *ref)
+/* Zeroed, of @size bytes, which begin with the struct rn_connection. It has cm's reference. */
+void *rn_connection_create(struct rn_owner *owner, size_t size, gfp_t gfp)
 {
-	struct connection *connection = container_of(ref, struct connection, ref);
+	struct rn_connection *connection;
+	int err = rn_owner_charge(owner, RN_QUOTA_CONNECTIONS);
 
+	if (err)
+		return ERR_PTR(err);
+	connection = rn_owner_zalloc(owner, size, gfp);
+	if (!connection) {
+		rn_owner_uncharge(owner, RN_QUOTA_CONNECTIONS);
+		return ERR_PTR(-ENOMEM);
+	}
+	kref_init(&connection->ref);
+	connection->owner = owner;
+	return connection;
+}
+
+/* For one that never started. */
+void rn_connection_free(struct rn_connection *connection)
+{
 	rn_owner_uncharge(connection->owner, RN_QUOTA_CONNECTIONS);
 	kfree(connection);
 }
 
-static struct rdmanode_report describe(const struct rn_cm *cm, u32 len)
+static void free_connection(struct kref *ref)
 {
-	return (struct rdmanode_report){
-		.flags = len && cm->padded ? RDMANODE_REPORT_PADDED : 0,
+	rn_connection_free(container_of(ref, struct rn_connection, ref));
+}
+
+void rn_connection_put(struct rn_connection *connection)
+{
+	kref_put(&connection->ref, free_connection);
+}
+
+static void release(struct rn_object *object)
+{
+	struct rn_connection *connection = object->state;
+
+	mutex_lock(&connection->cm->lock);
+	connection->object = NULL;
+	mutex_unlock(&connection->cm->lock);
+	rn_cm_abort(connection->cm, -ECANCELED, 0);
+	rn_connection_put(connection);
+}
+
+static const struct rn_object_ops ops = { .kind = RDMANODE_CONNECTION, .release = release };
+
+/* Makes @object this connection. */
+void rn_connection_show(struct rn_connection *connection, struct rn_object *object)
+{
+	kref_get(&connection->ref);
+	connection->object = object;
+	rn_object_become(object, &ops, connection);
+}
+
+static struct rdmanode_tuning agreed(const struct rn_cm *cm, const struct ib_uverbs_qp_attr *steps,
+				     int count)
+{
+	struct rdmanode_tuning tuning = { .set = RDMANODE_TUNE_READ_DEPTHS };
+
+	rn_cm_read_depths(cm, &tuning.reads_in, &tuning.reads_out);
+	/* iWARP leaves the rest to TCP. */
+	if (count == RDMANODE_MAX_QP_STEPS) {
+		tuning.set = 2 * RDMANODE_TUNE_TOS - 1;
+		tuning.rnr_timer = steps[1].min_rnr_timer;
+		tuning.tos = steps[1].ah_attr.grh.traffic_class;
+		tuning.retries = steps[2].retry_cnt;
+		tuning.rnr_retries = steps[2].rnr_retry;
+		tuning.ack_timeout = steps[2].timeout;
+	}
+	return tuning;
+}
+
+/* Queues the event for the state that cm has just reached. */
+int rn_connection_report(struct rn_connection *connection, gfp_t gfp)
+{
+	static const enum rdmanode_record_type events[] = {
+		[RN_CM_ADDRESSED] = RDMANODE_ADDRESSED,	    [RN_CM_RESOLVED] = RDMANODE_RESOLVED,
+		[RN_CM_ACCEPTED] = RDMANODE_ACCEPTED,	    [RN_CM_REQUESTED] = RDMANODE_REQUEST,
+		[RN_CM_ESTABLISHED] = RDMANODE_ESTABLISHED, [RN_CM_ENDED] = RDMANODE_END,
+	};
+	struct ib_uverbs_qp_attr steps[RDMANODE_MAX_QP_STEPS] = {};
+	struct rn_cm *cm = connection->cm;
+	enum rdmanode_record_type type = events[cm->state];
+	bool answered = type == RDMANODE_REQUEST || type == RDMANODE_ACCEPTED;
+	struct rdmanode_report report = {
+		.flags = cm->path.flags,
 		.status = cm->status,
 		.local = cm->local,
+		.max_data = rn_cm_max_data(cm),
+		.max_reject_data = cm->path.max_reject_data,
+		.device = cm->path.device,
+		.port = cm->path.port,
 	};
-}
-
-static int collect_qp_steps(struct rn_cm *cm, struct ib_uverbs_qp_attr *steps)
-{
-	struct ib_qp_attr attr;
-	int count, mask;
-
-	for (count = 0; (mask = rn_cm_qp_step(cm, count, &attr)) > 0; count++) {
-		ib_copy_qp_attr_to_user(cm->id->device, &steps[count], &attr);
-		steps[count].qp_attr_mask = mask;
-	}
-	return mask ?: count;
-}
-
-static int push_event(struct connection *connection, enum rdmanode_record_type type, gfp_t gfp)
-{
-	struct ib_uverbs_qp_attr steps[RDMANODE_MAX_QP_STEPS] = {};
-	struct rn_cm *cm = &connection->cm;
-	u32 len = type == RDMANODE_REQUEST || type == RDMANODE_ACCEPTED ? cm->said.len : 0;
-	int count = type == RDMANODE_ESTABLISHED ? 0 : collect_qp_steps(cm, steps);
-	struct rdmanode_report report = describe(cm, len);
 	struct rn_record *record;
+	int count = 0;
 
+	if (!connection->object)
+		return -ECANCELED;
+	if (type == RDMANODE_END) {
+		rn_queue_end(&connection->object->queue, &report, cm->said.data, cm->said.len);
+		return 0;
+	}
+	if (type != RDMANODE_ESTABLISHED)
+		count = cm->transport->qp_steps(cm, steps);
 	if (count < 0)
 		return count;
 	report.qp_steps = count;
-	report.device = cm->id->device->index;
-	report.port = cm->id->port_num;
-	report.max_data = rn_cm_max_data(cm);
-	report.max_reject_data = rn_cm_max_reject_data(cm);
+	if (answered && !(report.flags & RDMANODE_REPORT_DATAGRAM))
+		report.tuning = agreed(cm, steps, count);
 
-	record = rn_record_report(connection->owner, type, &report, steps, cm->said.data, len, gfp);
+	record = rn_record_report(connection->owner, type, &report, steps, cm->said.data,
+				  answered ? cm->said.len : 0, gfp);
 	if (!record)
 		return -ENOMEM;
 	rn_queue_push(&connection->object->queue, record);
 	return 0;
 }
 
-static int cm_changed(struct rn_cm *cm)
-{
-	struct connection *connection = container_of(cm, struct connection, cm);
-	struct rdmanode_report report;
-
-	if (!connection->object)
-		return -ECANCELED;
-
-	switch (cm->state) {
-	case RN_CM_RESOLVED:
-		return push_event(connection, RDMANODE_RESOLVED, GFP_KERNEL);
-	case RN_CM_ACCEPTED:
-		return push_event(connection, RDMANODE_ACCEPTED, GFP_KERNEL);
-	case RN_CM_ESTABLISHED:
-		return push_event(connection, RDMANODE_ESTABLISHED, GFP_KERNEL);
-	default:
-		report = describe(cm, cm->said.len);
-		rn_queue_end(&connection->object->queue, &report, cm->said.data, cm->said.len);
-		return 0;
-	}
-}
-
-static void cm_released(struct rn_cm *cm)
-{
-	kref_put(&container_of(cm, struct connection, cm)->ref, free_connection);
-}
-
-static const struct rn_cm_ops cm_ops = { .changed = cm_changed, .released = cm_released };
-
-static void release(struct rn_object *object)
-{
-	struct connection *connection = object->state;
-
-	mutex_lock(&connection->cm.lock);
-	connection->object = NULL;
-	mutex_unlock(&connection->cm.lock);
-	rn_cm_abort(&connection->cm, -ECANCELED, 0);
-	kref_put(&connection->ref, free_connection);
-}
-
-static const struct rn_object_ops ops = { .kind = RDMANODE_CONNECTION, .release = release };
-
-static struct connection *create(struct rn_object *object, gfp_t gfp)
-{
-	struct connection *connection;
-	int err = rn_owner_charge(object->owner, RN_QUOTA_CONNECTIONS);
-
-	if (err)
-		return ERR_PTR(err);
-	connection = rn_owner_zalloc(object->owner, sizeof(*connection), gfp);
-	if (!connection) {
-		rn_owner_uncharge(object->owner, RN_QUOTA_CONNECTIONS);
-		return ERR_PTR(-ENOMEM);
-	}
-	kref_init(&connection->ref);
-	kref_get(&connection->ref);
-	connection->owner = object->owner;
-	connection->object = object;
-	rn_cm_init(&connection->cm, &cm_ops);
-	rn_object_become(object, &ops, connection);
-	return connection;
-}
-
-/* Runs on rdma_cm's shared workqueue, which a full memory cgroup must not stall. */
-int rn_connection_offer(struct rn_backlog *backlog, const struct rn_cm_request *request)
-{
-	struct rn_object *object = rn_object_create(backlog->host->owner, GFP_ATOMIC);
-	struct connection *connection;
-	int err;
-
-	if (!object)
-		return -ENOMEM;
-	connection = create(object, GFP_ATOMIC);
-	err = PTR_ERR_OR_ZERO(connection);
-	if (err)
-		goto free_object;
-
-	rn_cm_adopt(&connection->cm, request);
-	err = push_event(connection, RDMANODE_REQUEST, GFP_ATOMIC);
-	err = err ?: rn_backlog_offer(backlog, object);
-	if (!err)
-		return 0;
-
-	free_connection(&connection->ref);
-free_object:
-	rn_object_free(object);
-	return err;
-}
-
-int rn_connection_resolve(struct rn_object *object, union rn_cmd *cmd)
-{
-	struct rdmanode_cmd_resolve *args = &cmd->resolve;
-	struct connection *connection;
-
-	if (rn_addr_check(&args->peer) || !args->peer.port)
-		return -EINVAL;
-	connection = create(object, GFP_KERNEL);
-	if (IS_ERR(connection))
-		return PTR_ERR(connection);
-	rn_cm_resolve(&connection->cm, object->owner->net, &args->peer, args->timeout_ms);
-	return 0;
-}
-
 static struct rn_cm *cm_of(struct rn_object *object)
 {
-	return &((struct connection *)object->state)->cm;
+	return ((struct rn_connection *)object->state)->cm;
 }
 
 static int offer(struct rn_object *object, const struct rdmanode_cmd_offer *args,
-		 int (*step)(struct rn_cm *, u32, const void *, u32, s32))
+		 int (*step)(struct rn_cm *cm, const struct rn_cm_offer *offer))
 {
-	void *data = rn_copy_data(args->data, args->data_len, U8_MAX);
+	struct rn_cm_offer offer = {
+		.qp_num = args->qp_num,
+		.srq = args->flags & RDMANODE_OFFER_SRQ,
+		.data = rn_copy_data(args->data, args->data_len, RN_CM_MAX_DATA),
+		.len = args->data_len,
+		.timeout_ms = args->timeout_ms,
+	};
 	struct rn_cm *cm = cm_of(object);
 	int err;
 
-	if (IS_ERR(data))
-		return PTR_ERR(data);
+	if (IS_ERR(offer.data))
+		return PTR_ERR(offer.data);
 	mutex_lock(&cm->lock);
-	err = step(cm, args->qp_num, data, args->data_len, args->timeout_ms);
+	cm->more = args->flags & RDMANODE_CMD_MORE;
+	err = step(cm, &offer);
 	mutex_unlock(&cm->lock);
-	kfree(data);
+	kfree(offer.data);
 	return err;
 }
 
@@ -201,19 +160,21 @@ int rn_connection_accept(struct rn_object *object, union rn_cmd *cmd)
 	return offer(object, &cmd->offer, rn_cm_accept);
 }
 
-static int reject(struct rn_cm *cm, u32 qp_num, const void *data, u32 len, s32 timeout_ms)
-{
-	return rn_cm_reject(cm, data, len);
-}
-
 int rn_connection_reject(struct rn_object *object, union rn_cmd *cmd)
 {
-	return offer(object, &cmd->offer, reject);
+	return offer(object, &cmd->offer, rn_cm_reject);
+}
+
+int rn_connection_route(struct rn_object *object, union rn_cmd *cmd)
+{
+	guard(mutex)(&cm_of(object)->lock);
+	return rn_cm_route(cm_of(object), cmd->timed.timeout_ms);
 }
 
 int rn_connection_ready(struct rn_object *object, union rn_cmd *cmd)
 {
 	guard(mutex)(&cm_of(object)->lock);
+	cm_of(object)->more = cmd->flags & RDMANODE_CMD_MORE;
 	return rn_cm_ready(cm_of(object));
 }
 

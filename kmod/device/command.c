@@ -3,8 +3,8 @@
 #include <linux/nospec.h>
 #include <linux/uaccess.h>
 
-#include "channel/object.h"
 #include "connection/connection.h"
+#include "device/channel.h"
 #include "device/device.h"
 #include "mesh/object.h"
 
@@ -35,17 +35,21 @@ static const struct command commands[] = {
 	COMMAND(QUERY, .any_kind = query),
 	COMMAND(STATUS, .any_kind = status),
 	COMMAND(WAIT),
-	COMMAND(LISTEN, ON(BLANK, rn_listener_listen)),
-	COMMAND(SERVE, ON(BLANK, rn_channel_object_serve)),
-	COMMAND(TAKE, .flags = RDMANODE_FD_NONBLOCK,
-		ON(LISTENER, rn_device_take), ON(SERVER, rn_device_take)),
-	COMMAND(RESOLVE, ON(BLANK, rn_connection_resolve)),
-	COMMAND(CONNECT, ON(CONNECTION, rn_connection_connect)),
-	COMMAND(READY, ON(CONNECTION, rn_connection_ready)),
-	COMMAND(OPEN, .flags = RDMANODE_CMD_MORE | RDMANODE_OPEN_UID,
+	COMMAND(LISTEN, .flags = RDMANODE_BIND_REUSE, ON(BLANK, rn_listener_listen)),
+	COMMAND(SERVE, .flags = RDMANODE_ALLOW_DIRECT, ON(BLANK, rn_channel_object_serve)),
+	COMMAND(TAKE, .flags = RDMANODE_FD_NONBLOCK, ON(LISTENER, rn_device_take),
+		ON(SERVER, rn_device_take), ON(CHANNEL, rn_device_take)),
+	COMMAND(RESOLVE, .flags = RDMANODE_BIND_REUSE | RDMANODE_RESOLVE_ADDRESS,
+		ON(BLANK, rn_connection_resolve)),
+	COMMAND(ROUTE, ON(CONNECTION, rn_connection_route)),
+	COMMAND(DIRECT, .flags = RDMANODE_FD_NONBLOCK, ON(CHANNEL, rn_channel_object_direct)),
+	COMMAND(CONNECT, .flags = RDMANODE_CMD_MORE | RDMANODE_OFFER_SRQ,
+		ON(CONNECTION, rn_connection_connect)),
+	COMMAND(READY, .flags = RDMANODE_CMD_MORE, ON(CONNECTION, rn_connection_ready)),
+	COMMAND(OPEN, .flags = RDMANODE_CMD_MORE | RDMANODE_ALLOW_DIRECT | RDMANODE_OPEN_UID,
 		ON(BLANK, rn_channel_object_open)),
-	COMMAND(ACCEPT, .flags = RDMANODE_CMD_MORE, ON(CONNECTION, rn_connection_accept),
-		ON(CHANNEL, rn_channel_object_accept)),
+	COMMAND(ACCEPT, .flags = RDMANODE_CMD_MORE | RDMANODE_OFFER_SRQ,
+		ON(CONNECTION, rn_connection_accept), ON(CHANNEL, rn_channel_object_accept)),
 	COMMAND(REJECT, ON(CONNECTION, rn_connection_reject),
 		ON(CHANNEL, rn_channel_object_reject)),
 	COMMAND(SHUTDOWN, ON(CONNECTION, rn_connection_shutdown),

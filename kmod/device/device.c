@@ -89,7 +89,7 @@ static const struct file_operations fops = {
 };
 
 /* Gives @object a descriptor. Only if that succeeds does it leave @backlog, if it is in one. */
-static int install(struct rn_object *object, struct rn_backlog *backlog, u32 flags)
+int rn_device_install(struct rn_object *object, struct rn_backlog *backlog, u32 flags)
 {
 	int fd = get_unused_fd_flags(O_CLOEXEC);
 	struct file *file;
@@ -111,9 +111,12 @@ static int install(struct rn_object *object, struct rn_backlog *backlog, u32 fla
 
 int rn_device_take(struct rn_object *object, union rn_cmd *cmd)
 {
-	struct rn_object *request = rn_backlog_peek(object->backlog);
+	struct rn_object *request;
 
-	return request ? install(request, object->backlog, cmd->flags) : -ENOMSG;
+	if (!object->backlog)
+		return -EBADFD;
+	request = rn_backlog_peek(object->backlog);
+	return request ? rn_device_install(request, object->backlog, cmd->flags) : -ENOMSG;
 }
 
 /*
@@ -123,7 +126,7 @@ int rn_device_take(struct rn_object *object, union rn_cmd *cmd)
 int rn_device_clone(struct rn_object *object, union rn_cmd *cmd)
 {
 	struct rn_object *clone = rn_object_create(object->owner, GFP_KERNEL);
-	int fd = clone ? install(clone, NULL, cmd->flags) : -ENOMEM;
+	int fd = clone ? rn_device_install(clone, NULL, cmd->flags) : -ENOMEM;
 
 	if (clone && fd < 0)
 		rn_object_free(clone);

@@ -9,6 +9,7 @@
 
 int rn_device_init(void);
 void rn_device_exit(void);
+int rn_device_install(struct rn_object *object, struct rn_backlog *backlog, u32 flags);
 int rn_device_clone(struct rn_object *object, union rn_cmd *cmd);
 int rn_device_take(struct rn_object *object, union rn_cmd *cmd);
 

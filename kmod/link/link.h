@@ -3,7 +3,7 @@
 #ifndef RN_LINK_H
 #define RN_LINK_H
 
-#include <linux/rdmanode.h>
+#include "cm/cm.h"
 
 #define RN_LINK_BUFFER 16384
 /* Buffers that may be on their way out. Few, as a new frame waits behind all of them. */
@@ -14,7 +14,7 @@
 #define RN_LINK_DEPTH 16
 
 struct net;
-struct rn_cm_request;
+struct rn_rdma_request;
 struct rn_link;
 
 /* The user serialises these, and calls none after close or once it has heard of the end. */
@@ -40,18 +40,27 @@ struct rn_link_user {
 	void (*released)(void *context);
 };
 
+/* What a direct connection may borrow. Constant from before the first buffer is received. */
+struct rn_link_path {
+	bool lends;
+	struct rdmanode_addr local;
+	struct rn_cm_path device;
+	struct ib_uverbs_qp_attr steps[RDMANODE_MAX_QP_STEPS];
+};
+
 struct rn_link {
 	const struct rn_link_ops *ops;
 	const struct rn_link_user *user;
 	void *context;
+	struct rn_link_path *path; /* the user's, for a QP link to fill in */
 	/* How long after an outage traffic may take to flow again. */
 	unsigned int recovery_ms;
 };
 
 /* A link does nothing until the user has set @user and @context and started it. */
 struct rn_link *rn_qp_link_create(const void *hello, u32 len, unsigned int timeout_ms);
-void rn_qp_link_dial(struct rn_link *link, struct net *net, const struct rdmanode_addr *peer);
-void rn_qp_link_accept(struct rn_link *link, const struct rn_cm_request *request);
+int rn_qp_link_dial(struct rn_link *link, struct net *net, const struct rdmanode_addr *peer);
+void rn_qp_link_accept(struct rn_link *link, const struct rn_rdma_request *request);
 
 /* Both ends are connected from the start. Closing one closes both. */
 int rn_memory_link_create(struct rn_link *ends[2]);

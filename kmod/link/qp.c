@@ -2,7 +2,7 @@
 /* The link between hosts: SENDs on a reliable QP that grants no remote access. */
 #include <linux/log2.h>
 
-#include "cm/cm.h"
+#include "cm/rdma.h"
 #include "link/link.h"
 
 /* One more than the peer may use, so a credit can go back before its buffer is posted again. */
@@ -18,11 +18,11 @@ struct buffer {
 	u64 dma;
 };
 
-/* The verbs objects are made under cm.lock, before any traffic, and freed on release. */
+/* The verbs objects are made under cm's lock, before any traffic, and freed on release. */
 struct qp_link {
 	struct kref ref; /* the cm's, and that of a dial that has yet to return */
 	struct rn_link link;
-	struct rn_cm cm;
+	struct rn_rdma rdma;
 	struct ib_device *device;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
@@ -34,7 +34,6 @@ struct qp_link {
 	bool posted;
 	bool stopped; /* nothing more is posted or reported */
 	unsigned int timeout_ms;
-	u8 ack_timeout;
 	u8 hello_len;
 	u8 hello[MAX_HELLO];
 };
@@ -65,7 +64,7 @@ static bool succeeded(struct qp_link *link, const struct ib_wc *wc)
 {
 	if (likely(wc->status == IB_WC_SUCCESS))
 		return !READ_ONCE(link->stopped);
-	rn_cm_abort(&link->cm, wc->status == IB_WC_RETRY_EXC_ERR ? -EHOSTDOWN : -ECONNRESET,
+	rn_cm_abort(&link->rdma.cm, wc->status == IB_WC_RETRY_EXC_ERR ? -EHOSTDOWN : -ECONNRESET,
 		    wc->status);
 	return false;
 }
@@ -80,14 +79,14 @@ static void receive_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	/* An empty WRITE with immediate data needs no key, and also completes a receive. */
 	if (wc->opcode == IB_WC_RECV && wc->byte_len <= RN_LINK_BUFFER) {
-		rn_cm_saw_data(&link->cm);
+		rn_rdma_saw_data(&link->rdma);
 		ib_dma_sync_single_for_cpu(link->device, buffer->dma, wc->byte_len,
 					   DMA_FROM_DEVICE);
 		link->link.user->received(link->link.context, buffer->bytes, wc->byte_len);
 		err = post_receive(link, buffer);
 	}
 	if (err)
-		rn_cm_abort(&link->cm, err == -EPROTO ? err : -ECONNRESET, err);
+		rn_cm_abort(&link->rdma.cm, err == -EPROTO ? err : -ECONNRESET, err);
 }
 
 static void send_done(struct ib_cq *cq, struct ib_wc *wc)
@@ -128,13 +127,13 @@ static void send(struct rn_link *base, u32 len, bool quiet)
 	if (err) {
 		/* Nothing may follow the buffer that was lost. */
 		WRITE_ONCE(link->stopped, true);
-		rn_cm_abort(&link->cm, -ECONNRESET, err);
+		rn_cm_abort(&link->rdma.cm, -ECONNRESET, err);
 	}
 }
 
 static void close(struct rn_link *link)
 {
-	rn_cm_abort(&link_of(link)->cm, -ECONNRESET, 0);
+	rn_cm_abort(&link_of(link)->rdma.cm, -ECONNRESET, 0);
 }
 
 static const struct rn_link_ops ops = { .buffer = next_buffer, .send = send, .close = close };
@@ -172,10 +171,9 @@ static int apply_qp_steps(struct qp_link *link)
 	struct ib_qp_attr attr;
 	int mask, err;
 
-	for (unsigned int step = 0; (mask = rn_cm_qp_step(&link->cm, step, &attr)) > 0; step++) {
+	for (unsigned int step = 0; (mask = rn_rdma_qp_step(&link->rdma, step, &attr)) > 0;
+	     step++) {
 		attr.qp_access_flags = 0;
-		attr.timeout = link->ack_timeout;
-		attr.retry_cnt = RETRIES;
 		err = ib_modify_qp(link->qp, &attr, mask);
 		if (err)
 			return err;
@@ -200,7 +198,7 @@ static int create_qp(struct qp_link *link)
 			 .max_send_sge = 1,
 			 .max_recv_sge = 1 },
 	};
-	struct ib_device *device = link->cm.id->device;
+	struct ib_device *device = link->rdma.id->device;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
 	struct ib_qp *qp;
@@ -227,14 +225,27 @@ static int create_qp(struct qp_link *link)
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
 	link->qp = qp;
-	rn_cm_own_qp(&link->cm, qp->qp_num);
+	rn_cm_own_qp(&link->rdma.cm, qp->qp_num);
 	return 0;
+}
+
+static int lend_path(struct qp_link *link)
+{
+	struct rn_link_path *path = link->link.path;
+	struct rn_cm *cm = &link->rdma.cm;
+	int steps = rn_rdma_qp_steps(cm, path->steps);
+
+	path->lends = steps == RDMANODE_MAX_QP_STEPS;
+	path->device = cm->path;
+	path->local = cm->local;
+	path->local.port = 0;
+	return min(steps, 0);
 }
 
 /* A dial gets its buffers only once it is answered: the acceptor never sends first. */
 static int stock(struct qp_link *link)
 {
-	int err = apply_qp_steps(link);
+	int err = apply_qp_steps(link) ?: lend_path(link);
 
 	err = err ?: map_buffers(link, link->sends, RN_LINK_SENDS, DMA_TO_DEVICE);
 	err = err ?: map_buffers(link, link->receives, RECEIVES, DMA_FROM_DEVICE);
@@ -246,21 +257,22 @@ static int stock(struct qp_link *link)
 
 static int cm_changed(struct rn_cm *cm)
 {
-	struct qp_link *link = container_of(cm, struct qp_link, cm);
+	struct qp_link *link = container_of(cm, struct qp_link, rdma.cm);
 	struct rn_link *base = &link->link;
+	struct rn_cm_offer offer = { .data = link->hello,
+				     .len = link->hello_len,
+				     .timeout_ms = link->timeout_ms };
 	int err;
 
 	switch (cm->state) {
 	case RN_CM_RESOLVED:
 		err = create_qp(link) ?: apply_qp_steps(link);
-		return err   ?:
-			       rn_cm_connect(cm, link->qp->qp_num, link->hello, link->hello_len,
-					     link->timeout_ms);
+		offer.qp_num = cm->offer.qp_num;
+		return err ?: rn_cm_connect(cm, &offer);
 	case RN_CM_REQUESTED:
 		err = create_qp(link) ?: stock(link);
-		return err   ?:
-			       rn_cm_accept(cm, link->qp->qp_num, link->hello, link->hello_len,
-					    link->timeout_ms);
+		offer.qp_num = cm->offer.qp_num;
+		return err ?: rn_cm_accept(cm, &offer);
 	case RN_CM_ACCEPTED:
 		return stock(link) ?: rn_cm_ready(cm);
 	case RN_CM_ESTABLISHED:
@@ -279,7 +291,7 @@ static void free_link(struct kref *ref)
 
 static void cm_released(struct rn_cm *cm)
 {
-	struct qp_link *link = container_of(cm, struct qp_link, cm);
+	struct qp_link *link = container_of(cm, struct qp_link, rdma.cm);
 
 	WRITE_ONCE(link->stopped, true);
 	if (link->posted)
@@ -304,34 +316,46 @@ static const struct rn_cm_ops cm_ops = { .changed = cm_changed, .released = cm_r
 struct rn_link *rn_qp_link_create(const void *hello, u32 len, unsigned int timeout_ms)
 {
 	struct qp_link *link = kzalloc(sizeof(*link), GFP_KERNEL);
+	struct rdmanode_tuning tuning = {
+		.set = RDMANODE_TUNE_RETRIES | RDMANODE_TUNE_ACK_TIMEOUT,
+		.retries = RETRIES,
+		.ack_timeout = order_base_2(
+			div_u64((u64)timeout_ms * NSEC_PER_MSEC, RETRIES * ACK_UNIT_NS) + 1),
+	};
 
 	if (!link)
 		return NULL;
 	kref_init(&link->ref);
 	link->link.ops = &ops;
 	link->timeout_ms = timeout_ms;
-	link->ack_timeout =
-		order_base_2(div_u64((u64)timeout_ms * NSEC_PER_MSEC, RETRIES * ACK_UNIT_NS) + 1);
-	link->link.recovery_ms = div_u64(ACK_UNIT_NS << link->ack_timeout, NSEC_PER_MSEC);
+	link->link.recovery_ms = div_u64(ACK_UNIT_NS << tuning.ack_timeout, NSEC_PER_MSEC);
 	link->hello_len = min_t(u32, len, MAX_HELLO);
 	memcpy(link->hello, hello, link->hello_len);
-	rn_cm_init(&link->cm, &cm_ops);
+	rn_rdma_init(&link->rdma, &cm_ops, &tuning);
 	return &link->link;
 }
 
-void rn_qp_link_dial(struct rn_link *base, struct net *net, const struct rdmanode_addr *peer)
+/* If this fails, the link is freed and reports nothing. */
+int rn_qp_link_dial(struct rn_link *base, struct net *net, const struct rdmanode_addr *peer)
 {
+	struct rn_rdma_binding binding = { .net = net };
 	struct qp_link *link = link_of(base);
+	int err;
 
 	kref_get(&link->ref);
-	rn_cm_resolve(&link->cm, net, peer, link->timeout_ms);
-	kref_put(&link->ref, free_link);
+	err = rn_rdma_resolve(&link->rdma, &binding, peer, link->timeout_ms);
+	if (err)
+		kfree(link);
+	else
+		kref_put(&link->ref, free_link);
+	return err;
 }
 
-void rn_qp_link_accept(struct rn_link *base, const struct rn_cm_request *request)
+void rn_qp_link_accept(struct rn_link *base, const struct rn_rdma_request *request)
 {
 	struct qp_link *link = link_of(base);
 
-	rn_cm_adopt(&link->cm, request);
-	rn_cm_announce(&link->cm);
+	rn_rdma_adopt(&link->rdma, request);
+	/* The QP is made in our own work, not in rdma_cm's. */
+	rn_cm_post(&link->rdma.cm, RN_CM_GOT_REQUEST, NULL);
 }

@@ -59,7 +59,7 @@ void rn_backlog_remove(struct rn_backlog *backlog, struct rn_object *request)
 	spin_lock_bh(&backlog->lock);
 	list_del(&request->waiting);
 	WRITE_ONCE(backlog->len, backlog->len - 1);
-	rn_queue_trim_events(&backlog->host->queue, backlog->len);
+	rn_queue_trim_pending(&backlog->host->queue, backlog->len);
 	spin_unlock_bh(&backlog->lock);
 }
 

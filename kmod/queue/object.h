@@ -20,6 +20,7 @@ union rn_cmd {
 	struct rdmanode_cmd_timed timed;
 	struct rdmanode_cmd_listen listen;
 	struct rdmanode_cmd_resolve resolve;
+	struct rdmanode_cmd_direct direct;
 	struct rdmanode_cmd_offer offer;
 	struct rdmanode_cmd_serve serve;
 	struct rdmanode_cmd_open open;
@@ -44,7 +45,8 @@ struct rn_object {
 	struct mutex lock; /* serialises commands */
 	const struct rn_object_ops *ops; /* set once, after @state */
 	void *state;
-	struct rn_backlog *backlog; /* of a listener or a server */
+	struct rn_backlog *backlog; /* if it takes requests */
+	struct rn_hub *hub; /* of a channel that has direct connections; set once */
 	struct list_head waiting; /* in a backlog */
 	u32 blocked_rank;
 };

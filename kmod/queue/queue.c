@@ -71,11 +71,19 @@ static struct list_head *lane_of(struct rn_queue *queue, const struct rn_record 
 	return is_event(record) ? &queue->events : &queue->lanes[record->head.rank];
 }
 
+static void tally(struct rn_queue *queue, const struct rn_record *record, int change)
+{
+	if (is_event(record))
+		queue->nr_events += change;
+	if (record->head.type == RDMANODE_PENDING)
+		queue->nr_pending += change;
+}
+
 static void unlink_record(struct rn_queue *queue, struct rn_record *record)
 {
 	list_del(&record->node);
 	list_del(&record->lane);
-	queue->nr_events -= is_event(record);
+	tally(queue, record, -1);
 }
 
 void rn_queue_push(struct rn_queue *queue, struct rn_record *record)
@@ -86,7 +94,7 @@ void rn_queue_push(struct rn_queue *queue, struct rn_record *record)
 	record->serial = queue->serial++;
 	list_add_tail(&record->node, &queue->records);
 	list_add_tail(&record->lane, lane_of(queue, record));
-	queue->nr_events += is_event(record);
+	tally(queue, record, 1);
 	spin_unlock_bh(&queue->lock);
 	wake(queue, opens ? 0 : EPOLLIN | EPOLLRDNORM);
 }
@@ -117,14 +125,16 @@ void rn_queue_end(struct rn_queue *queue, const struct rdmanode_report *report, 
 	wake_up_all(&queue->wait);
 }
 
-/* Drops the oldest event if more than @count are queued. */
-void rn_queue_trim_events(struct rn_queue *queue, u32 count)
+/* Drops the oldest PENDING record if more than @count are queued. */
+void rn_queue_trim_pending(struct rn_queue *queue, u32 count)
 {
 	struct rn_record *record = NULL;
 
 	spin_lock_bh(&queue->lock);
-	if (queue->nr_events > count) {
-		record = list_first_entry(&queue->events, struct rn_record, lane);
+	if (queue->nr_pending > count) {
+		list_for_each_entry(record, &queue->events, lane)
+			if (record->head.type == RDMANODE_PENDING)
+				break;
 		unlink_record(queue, record);
 	}
 	spin_unlock_bh(&queue->lock);
@@ -247,7 +257,7 @@ void rn_queue_put_back(struct rn_queue *queue, struct list_head *batch)
 			if (next->serial > record->serial)
 				break;
 		list_add_tail(&record->lane, &next->lane);
-		queue->nr_events += is_event(record);
+		tally(queue, record, 1);
 	}
 	spin_unlock_bh(&queue->lock);
 	wake(queue, EPOLLIN | EPOLLRDNORM);

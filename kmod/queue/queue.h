@@ -23,6 +23,7 @@ struct rn_queue {
 	struct list_head only_lane;
 	u32 nr_lanes;
 	u32 nr_events;
+	u32 nr_pending;
 	u64 serial;
 	struct rn_record *end;
 	bool ended;
@@ -46,7 +47,7 @@ void rn_queue_push(struct rn_queue *queue, struct rn_record *record);
 void rn_queue_end(struct rn_queue *queue, const struct rdmanode_report *report, const void *data,
 		  u32 len);
 void rn_queue_stir(struct rn_queue *queue);
-void rn_queue_trim_events(struct rn_queue *queue, u32 count);
+void rn_queue_trim_pending(struct rn_queue *queue, u32 count);
 
 struct rn_record *rn_queue_find(struct rn_queue *queue, const struct rn_filter *filter,
 				struct rdmanode_record *head);

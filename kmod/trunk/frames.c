@@ -219,7 +219,7 @@ static int receive_frame(struct rn_trunk *trunk, const struct rn_frame *frame)
 	u32 id = le32_to_cpu(frame->slot);
 	void *slot;
 
-	if (id >= trunk->nr_slots || frame->type < RN_FRAME_OPEN || frame->type > RN_FRAME_CLOSE)
+	if (id >= trunk->nr_slots || frame->type < RN_FRAME_OPEN || frame->type > RN_FRAME_SIGNAL)
 		return -EPROTO;
 	id = array_index_nospec(id, trunk->nr_slots);
 	slot = xa_load(&trunk->slots, id);

@@ -7,13 +7,13 @@
 
 #include "base/addr.h"
 #include "base/module.h"
-#include "cm/cm.h"
+#include "cm/rdma.h"
 #include "trunk/trunk.h"
 
 #define BACKLOG 1024
 
 struct family {
-	struct rn_cm_listener listener;
+	struct rn_rdma_listener listener;
 	struct port *port;
 };
 
@@ -32,7 +32,7 @@ static DEFINE_MUTEX(ports_lock);
 /* The port is privileged so that no user can take it, yet any user's server must open it. */
 static struct cred *port_cred;
 
-static int admit(struct rn_cm_listener *listener, struct rn_cm_request *request)
+static int admit(struct rn_rdma_listener *listener, struct rn_rdma_request *request)
 {
 	struct port *port = container_of(listener, struct family, listener)->port;
 	struct rn_hello theirs;
@@ -71,13 +71,13 @@ static int admit(struct rn_cm_listener *listener, struct rn_cm_request *request)
 static int listen(struct port *port, struct family *family, const struct rdmanode_addr *any)
 {
 	const struct cred *old = override_creds(port_cred);
-	struct rdmanode_addr local = *any;
+	struct rn_rdma_binding binding = { .net = port->net, .local = *any, .one_family = true };
 	int err;
 
-	local.port = rn_params.trunk_port;
+	binding.local.port = rn_params.trunk_port;
 	family->port = port;
 	family->listener.request = admit;
-	err = rn_cm_listen(&family->listener, port->net, &local, BACKLOG, true);
+	err = rn_rdma_listen(&family->listener, &binding, BACKLOG);
 	revert_creds(old);
 	return err;
 }
@@ -123,7 +123,7 @@ int rn_port_get(struct net *net, const struct rn_trunk_user *user)
 	return 0;
 
 unlisten:
-	rn_cm_unlisten(&port->ip4.listener);
+	rn_rdma_unlisten(&port->ip4.listener);
 free:
 	kfree(port);
 	/* EADDRINUSE would say that the server's name is taken. */
@@ -139,8 +139,8 @@ void rn_port_put(struct net *net)
 	if (--port->servers)
 		return;
 	hash_del(&port->node);
-	rn_cm_unlisten(&port->ip4.listener);
-	rn_cm_unlisten(&port->ip6.listener);
+	rn_rdma_unlisten(&port->ip4.listener);
+	rn_rdma_unlisten(&port->ip6.listener);
 	kfree(port);
 }
 

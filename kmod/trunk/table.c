@@ -46,6 +46,7 @@ static struct rn_trunk *create(struct net *net, const struct rdmanode_addr *peer
 	trunk->net = get_net(net);
 	trunk->peer = *peer;
 	trunk->peer.port = 0;
+	trunk->path.local = rn_addr_loopback;
 	atomic_inc(&nr_trunks);
 	return trunk;
 }
@@ -71,6 +72,7 @@ void rn_trunk_abandon(struct rn_trunk *trunk, int err)
 	spin_unlock_bh(&trunks_lock);
 
 	spin_lock_bh(&trunk->lock);
+	trunk->link = NULL;
 	rn_trunk_fail(trunk, err, 0);
 	xa_destroy(&trunk->slots);
 	spin_unlock_bh(&trunk->lock);
@@ -135,6 +137,7 @@ static void dial_host(struct rn_trunk *trunk)
 	struct rn_link *link = rn_qp_link_create(&trunk->hello, sizeof(trunk->hello),
 						 le32_to_cpu(trunk->hello.peer_timeout_ms));
 	struct rdmanode_addr peer = trunk->peer;
+	int err;
 
 	if (!link) {
 		rn_trunk_abandon(trunk, -ENOMEM);
@@ -142,7 +145,9 @@ static void dial_host(struct rn_trunk *trunk)
 	}
 	peer.port = rn_params.trunk_port;
 	rn_trunk_use_link(trunk, link);
-	rn_qp_link_dial(link, trunk->net, &peer);
+	err = rn_qp_link_dial(link, trunk->net, &peer);
+	if (err)
+		rn_trunk_abandon(trunk, err);
 }
 
 static void link_released(void *context)
@@ -167,6 +172,7 @@ void rn_trunk_use_link(struct rn_trunk *trunk, struct rn_link *link)
 {
 	link->user = &link_user;
 	link->context = trunk;
+	link->path = &trunk->path;
 	spin_lock_bh(&trunk->lock);
 	trunk->link = link;
 	spin_unlock_bh(&trunk->lock);

@@ -51,6 +51,7 @@ struct rn_trunk {
 	struct rn_owner *dialler; /* pays for the dial; NULL on the side that accepted */
 	struct rdmanode_addr peer;
 	struct rn_hello hello;
+	struct rn_link_path path; /* once a channel is open */
 
 	struct hlist_node node; /* the table's lock guards it */
 	struct list_head held; /* and this */

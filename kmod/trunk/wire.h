@@ -44,6 +44,7 @@ enum rn_frame_type {
 	RN_FRAME_ACK, /* struct rn_ack */
 	RN_FRAME_SHUTDOWN,
 	RN_FRAME_CLOSE, /* struct rn_close, private data */
+	RN_FRAME_SIGNAL, /* for the kernel at the other end, and so needs no credit */
 };
 
 #define RN_FRAME_RECEIPT 1 /* on the frame that completes a message: acknowledge it now */

@@ -50,6 +50,11 @@ double channel_open_then_send(const struct work *work);
 double channel_round_trip(const struct work *work);
 double channel_rate(const struct work *work);
 
+/* connection.c */
+double connection_connect(const struct work *work);
+double connection_direct(const struct work *work);
+double connection_write(const struct work *work);
+
 /* verbs.c */
 double librdmacm_connect(const struct work *work);
 double verbs_round_trip(const struct work *work);
@@ -58,6 +63,7 @@ double verbs_round_trip(const struct work *work);
 double tool_ping(const struct work *work);
 double qperf_rate(const struct work *work);
 double ib_send_bw_rate(const struct work *work);
+double ib_write_bw_rate(const struct work *work);
 
 /* rds.c */
 double rds_rate(const struct work *work);

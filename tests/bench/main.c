@@ -26,6 +26,7 @@ struct row {
 #define VERBS { "verbs", verbs_round_trip }
 #define QPERF { "qperf rc_bw", qperf_rate }
 #define SEND_BW { "ib_send_bw", ib_send_bw_rate }
+#define WRITE_BW { "ib_write_bw", ib_write_bw_rate }
 #define RDS { "RDS", rds_rate }
 
 static const struct row rows[] = {
@@ -33,7 +34,12 @@ static const struct row rows[] = {
 	{ "open-32", "us", { 64, 32, BLOCKING }, { OURS(channel_open), LIBRDMACM } },
 	{ "rate-64", "msg/s", { 64, 0, BLOCKING_READ }, { OURS(channel_rate), QPERF, SEND_BW, RDS } },
 	{ "round-trip", "us", { 64, 0, BLOCKING }, { OURS(channel_round_trip), VERBS } },
+	{ "connect-serial", "us", { 64, 1, BLOCKING }, { OURS(connection_connect), LIBRDMACM } },
+	{ "direct-serial", "us", { 64, 1, BLOCKING }, { OURS(connection_direct), LIBRDMACM } },
+	{ "direct-32", "us", { 64, 32, EPOLL }, { OURS(connection_direct), LIBRDMACM } },
+	{ "write-64k", "msg/s", { 65536, 0, BLOCKING }, { OURS(connection_write), WRITE_BW } },
 
+	{ "connect-32", "us", { 64, 32, EPOLL }, { OURS(connection_connect), LIBRDMACM } },
 	{ "open-then-send", "us", { 64, 1, BLOCKING }, { OURS(channel_open_then_send), LIBRDMACM } },
 	{ "rate-64-recv", "msg/s", { 64, 0, BLOCKING }, { OURS(channel_rate), QPERF, RDS } },
 	{ "rate-64-epoll", "msg/s", { 64, 0, EPOLL }, { OURS(channel_rate), QPERF, RDS } },

@@ -45,11 +45,22 @@ double qperf_rate(const struct work *work)
 			  " msg_rate = %lf");
 }
 
-double ib_send_bw_rate(const struct work *work)
+static double perftest_rate(const char *program, const struct work *work)
 {
 	char *command =
-		text("ib_send_bw -F -e -s %zu -n %d", work->size, work->size > 4096 ? 1000 : 10000);
+		text("%s -F -s %zu -n %d", program, work->size, work->size > 4096 ? 1000 : 10000);
 
 	start_server(command, 18515);
 	return 1e6 * run_client(text("%s %s", command, peer), " %*u %*u %*f %*f %lf");
+}
+
+double ib_send_bw_rate(const struct work *work)
+{
+	return perftest_rate("ib_send_bw -e", work);
+}
+
+/* It has no way to wait on events. */
+double ib_write_bw_rate(const struct work *work)
+{
+	return perftest_rate("ib_write_bw", work);
 }

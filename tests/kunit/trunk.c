@@ -204,7 +204,7 @@ static const struct bad_input {
 	u16 credits;
 } bad_inputs[] = {
 	{ "credits that were never spent", {}, 1 },
-	{ "unknown frame", { { RN_FRAME_CLOSE + 1 } } },
+	{ "unknown frame", { { RN_FRAME_SIGNAL + 1 } } },
 	{ "frame cut short", { { RN_FRAME_MESSAGE, U16_MAX } } },
 	{ "slot out of range", { OPEN(SLOTS) } },
 	{ "open of a slot in use", { OPEN(0) } },
@@ -235,6 +235,7 @@ static const struct bad_input {
 	{ "credit for nothing", { { RN_FRAME_ACK, 8, { 1, 0 } } } },
 	{ "receipt for nothing", { { RN_FRAME_ACK, 8, { 0, 1 } } } },
 	{ "short ack", { { RN_FRAME_ACK, 4 } } },
+	{ "signal that nobody takes", { { RN_FRAME_SIGNAL, 32 } } },
 	{ "short close", { { RN_FRAME_CLOSE, 7 } } },
 };
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Connections by address, between two programs of ours. */
-#include <infiniband/verbs.h>
 #include <poll.h>
 #include <sys/resource.h>
 
@@ -159,6 +158,51 @@ TEST(connection_backlog_is_enforced, DEVICE)
 		      is_iwarp() ? -ECONNABORTED : -EBUSY);
 }
 
+TEST(connection_flood_at_a_small_backlog_gets_an_answer_each, DEVICE)
+{
+	enum {
+		COUNT = 1000,
+		BACKLOG = 16
+	};
+	static struct rdmanode *connections[COUNT];
+	struct rdmanode *listener, *node;
+	int accepted = 0, theirs;
+	char *address;
+
+	if (is_iwarp())
+		skip("TCP's own backlog paces iWARP, so this would only measure SYN retries");
+	OK(rdmanode_node(&node));
+	listener = listen_at_b(WITH(.backlog = BACKLOG), &address);
+	for (int i = 0; at_a && i < COUNT; i++) {
+		OK(rdmanode_connect(&connections[i], address,
+				    WITH(.node = node, .flags = RDMANODE_NONBLOCK,
+					 .verbs = { .send_depth = 1, .recv_depth = 1 }),
+				    5 * PATIENCE));
+		EQUAL(next_event(connections[i]).type, RDMANODE_RESOLVED);
+	}
+	/* The acceptor is so slow that it starts only when all but the first few are refused. */
+	for (int i = BACKLOG; at_a && i < COUNT; i++)
+		EQUAL(await_end(connections[i]), -EBUSY);
+	meet();
+	for (; at_a && accepted < BACKLOG; accepted++)
+		EQUAL(next_event(connections[accepted]).type, RDMANODE_ACCEPTED);
+	for (; !at_a && !rdmanode_take(&connections[accepted], listener, WITH(), 0); accepted++)
+		OK(rdmanode_accept(connections[accepted], NULL, 0, PATIENCE));
+	exchange(&accepted, &theirs, sizeof(accepted));
+	EQUAL(accepted, theirs);
+}
+
+TEST(connection_is_unharmed_by_a_child_that_exits, DEVICE)
+{
+	struct rdmanode *connection = connection_pair();
+	pid_t child = spawn();
+
+	if (!child)
+		exit(0);
+	reap(child);
+	write_and_read(connection, 4096);
+}
+
 TEST(connection_outlives_its_listener_whose_port_is_free_at_once, DEVICE)
 {
 	struct rdmanode *listener, *connection, *second;
@@ -181,13 +225,14 @@ TEST(connection_outlives_its_listener_whose_port_is_free_at_once, DEVICE)
 	EQUAL(await_end(connection), -ENOTCONN);
 }
 
-static enum ibv_qp_state qp_state(struct rdmanode *connection)
+struct ibv_qp_attr query_qp(struct rdmanode *connection)
 {
 	struct ibv_qp_init_attr shape;
 	struct ibv_qp_attr attr;
 
-	OK(ibv_query_qp(rdmanode_qp(connection), &attr, IBV_QP_STATE, &shape));
-	return attr.qp_state;
+	OK(ibv_query_qp(rdmanode_qp(connection), &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU,
+			&shape));
+	return attr;
 }
 
 TEST(connection_qp_is_stopped_before_the_end_is_reported, DEVICE)
@@ -201,7 +246,7 @@ TEST(connection_qp_is_stopped_before_the_end_is_reported, DEVICE)
 		return;
 	}
 	EQUAL(await_end(connection), -ENOTCONN);
-	EQUAL(qp_state(connection), IBV_QPS_ERR);
+	EQUAL(query_qp(connection).qp_state, IBV_QPS_ERR);
 }
 
 TEST(connection_shutdown_ends_by_its_deadline_when_the_peer_is_frozen, GUESTS)
@@ -218,9 +263,8 @@ TEST(connection_shutdown_ends_by_its_deadline_when_the_peer_is_frozen, GUESTS)
 	set_cable(NULL);
 }
 
-/* Side b offers a region; side a gets it. Each has its own registered in @region. */
-static struct rdmanode_remote offer(struct rdmanode *connection, struct rdmanode_region **region,
-				    void *memory, size_t len, unsigned int access)
+struct rdmanode_remote offer(struct rdmanode *connection, struct rdmanode_region **region,
+			     void *memory, size_t len, unsigned int access)
 {
 	char mine[RDMANODE_REMOTE_SIZE], theirs[RDMANODE_REMOTE_SIZE];
 	struct rdmanode_remote remote;
@@ -230,6 +274,25 @@ static struct rdmanode_remote offer(struct rdmanode *connection, struct rdmanode
 	exchange(mine, theirs, sizeof(mine));
 	OK(rdmanode_remote_decode(&remote, theirs, sizeof(theirs)));
 	return remote;
+}
+
+void write_and_read(struct rdmanode *connection, size_t len)
+{
+	char *memory = calloc(2, len);
+	struct rdmanode_region *region;
+	struct rdmanode_remote remote;
+
+	remote = offer(connection, &region, memory, 2 * len,
+		       RDMANODE_REMOTE_WRITE | RDMANODE_REMOTE_READ);
+	if (at_a) {
+		fill(memory, len, 9);
+		OK(rdmanode_rdma_write(connection, remote, region, memory, len, 0, PATIENCE));
+		OK(rdmanode_rdma_read(connection, remote, region, memory + len, len, PATIENCE));
+	}
+	meet();
+	CHECK(is_filled(memory + (at_a ? len : 0), len, 9));
+	rdmanode_close(region);
+	free(memory);
 }
 
 TEST(connection_write_lands_within_its_range, DEVICE)
@@ -252,7 +315,7 @@ TEST(connection_write_lands_within_its_range, DEVICE)
 	OK(rdmanode_remote_range(&part, all, 1, len));
 	EQUAL(rdmanode_rdma_write(connection, part, region, memory, len + 1, 0, PATIENCE), -ERANGE);
 	EQUAL(rdmanode_rdma_write(connection, part, region, memory + 3, len, 0, PATIENCE), -ERANGE);
-	OK(rdmanode_rdma_write(connection, part, region, memory, len, 0, PATIENCE));
+	OK(rdmanode_rdma_write(connection, part, region, memory, len, RDMANODE_FLUSH, PATIENCE));
 	OK(rdmanode_shutdown(connection, PATIENCE));
 	EQUAL(rdmanode_rdma_write(connection, part, region, memory, 1, 0, PATIENCE), -ENOTCONN);
 }
@@ -271,12 +334,32 @@ TEST(connection_write_needs_a_live_key_that_allows_it, DEVICE)
 			rdmanode_close(region);
 		meet();
 		if (at_a)
-			EQUAL(rdmanode_rdma_write(connection, remote, region, data, 64, 0,
-						  PATIENCE),
+			EQUAL(rdmanode_rdma_write(connection, remote, region, data, 64,
+						  RDMANODE_FLUSH, PATIENCE),
 			      -EACCES);
 		meet();
 		CHECK(is_filled(data, sizeof(data), at_a));
 	}
+}
+
+TEST(connection_write_after_the_end_was_reported_touches_nothing, DEVICE)
+{
+	struct rdmanode *connection = connection_pair();
+	struct rdmanode_region *region;
+	struct rdmanode_remote remote;
+
+	fill(data, sizeof(data), at_a);
+	remote = offer(connection, &region, data, sizeof(data), RDMANODE_REMOTE_WRITE);
+	if (!at_a)
+		OK(rdmanode_shutdown(connection, PATIENCE));
+	meet();
+	/* Side a has not read its own end, so its QP is still live. */
+	if (at_a)
+		EQUAL(rdmanode_rdma_write(connection, remote, region, data, 64, RDMANODE_FLUSH,
+					  PATIENCE),
+		      -ENOTCONN);
+	meet();
+	CHECK(is_filled(data, sizeof(data), at_a));
 }
 
 TEST(connection_write_that_times_out_stops_the_qp, GUESTS)
@@ -289,8 +372,9 @@ TEST(connection_write_that_times_out_stops_the_qp, GUESTS)
 	if (!at_a)
 		return;
 	set_cable("loss 100%");
-	EQUAL(rdmanode_rdma_write(connection, remote, region, data, 64, 0, BRIEFLY), -ETIMEDOUT);
-	EQUAL(qp_state(connection), IBV_QPS_ERR);
+	EQUAL(rdmanode_rdma_write(connection, remote, region, data, 64, RDMANODE_FLUSH, BRIEFLY),
+	      -ETIMEDOUT);
+	EQUAL(query_qp(connection).qp_state, IBV_QPS_ERR);
 	set_cable(NULL);
 }
 

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Private data, as the transports carry it. */
+/* What the tests of connections share. */
 #ifndef CONNECTION_H
 #define CONNECTION_H
+
+#include <infiniband/verbs.h>
 
 #include "harness.h"
 
@@ -12,5 +14,17 @@ struct limits {
 struct limits data_limits(void);
 /* @got bytes are a pattern of @len, and then nothing but padding. */
 void check_data(const void *bytes, size_t got, size_t len, unsigned int seed);
+
+/* Each side registers @memory in @region, and gets the other's. */
+struct rdmanode_remote offer(struct rdmanode *connection, struct rdmanode_region **region,
+			     void *memory, size_t len, unsigned int access);
+struct ibv_qp_attr query_qp(struct rdmanode *connection);
+/* Side a WRITEs @len bytes and READs them back. */
+void write_and_read(struct rdmanode *connection, size_t len);
+struct rdmanode *stepwise_pair(void);
+struct rdmanode *direct_pair(struct rdmanode *channel, bool asker);
+
+#define BUFFER(...) .buffers = &(struct rdmanode_buffer){ __VA_ARGS__ }, .count = 1
+#define WORK(operation, ...) (&(struct rdmanode_work){ .op = RDMANODE_##operation, __VA_ARGS__ })
 
 #endif

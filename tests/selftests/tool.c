@@ -149,3 +149,17 @@ TEST(tool_example_writes_into_its_peer, DEVICE)
 	CONTAINS(output, "request: v1");
 	CONTAINS(output, "memory: some text");
 }
+
+TEST(tool_example_store_is_read_by_one_side, DEVICE)
+{
+	start_at_b("examples/store serve", "serving");
+	if (!at_a)
+		return;
+	OK(run("examples/store put %s colour red", peer));
+	OK(run("examples/store put %s size large", peer));
+	OK(run("examples/store put %s colour green", peer));
+	OK(run("examples/store get %s colour", peer));
+	OK(strcmp(output, "green\n"));
+	EQUAL(run("examples/store get %s weight", peer), 1);
+	CONTAINS(output, "no such key");
+}

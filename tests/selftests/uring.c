@@ -5,6 +5,7 @@
 #include <liburing.h>
 #include <sys/ioctl.h>
 
+#include "connection.h"
 #include "contract.h"
 #include "mesh.h"
 
@@ -104,7 +105,8 @@ TEST(uring_runs_every_command_without_a_worker, DEVICE)
 	OK(ioctl(open("/dev/rdmanode", O_RDWR), RDMANODE_CMD_QUERY, &query));
 	use_a_channel();
 	use_meshes();
-	OK(rdmanode_shutdown(connection_pair(), PATIENCE));
+	OK(rdmanode_shutdown(stepwise_pair(), PATIENCE));
+	direct_pair(channel_pair(WITH(.flags = RDMANODE_TAKE_DIRECT)), at_a);
 
 	exchange(&commands_seen, &theirs, sizeof(theirs));
 	EQUAL(commands_seen | theirs, query.commands);
@@ -142,7 +144,7 @@ static void write_by_ring(struct rdmanode *channel, unsigned int count)
 			io_uring_prep_write(io_uring_get_sqe(&ring), rdmanode_fd(channel),
 					    records + done, len - done, 0);
 			res = completion();
-			CHECK(res > 0 && res % RDMANODE_RECORD_SIZE(FILLER) == 0);
+			OK(res <= 0 ? res - !res : res % (int)RDMANODE_RECORD_SIZE(FILLER));
 			done += res;
 		}
 	}
@@ -162,8 +164,10 @@ static void read_by_ring(struct rdmanode *channel, unsigned int count)
 				   sizeof(records), 0);
 		res = completion();
 		CHECK(res > 0);
-		for (len = res; rdmanode_unpack(channel, &event, &at, &len) > 0; received++)
-			CHECK(event.len == FILLER && is_filled(event.data, FILLER, received));
+		for (len = res; rdmanode_unpack(channel, &event, &at, &len) > 0; received++) {
+			EQUAL(event.len, FILLER);
+			CHECK(is_filled(event.data, FILLER, received));
+		}
 	}
 }
 

@@ -15,6 +15,7 @@
 
 #define RDMANODE_MAX_NAME 128
 #define RDMANODE_MAX_DATA 4096 /* private data on a channel */
+#define RDMANODE_MAX_DIRECT_DATA 255 /* and on a direct connection */
 #define RDMANODE_MAX_MESSAGE (1U << 20)
 #define RDMANODE_MAX_WINDOW (1U << 26)
 #define RDMANODE_MAX_BACKLOG 65536
@@ -59,6 +60,7 @@ enum rdmanode_kind {
 enum rdmanode_phase {
 	RDMANODE_PHASE_NONE,
 	RDMANODE_PHASE_RESOLVE,
+	RDMANODE_PHASE_ROUTE,
 	RDMANODE_PHASE_CONNECT,
 	RDMANODE_PHASE_ACCEPT,
 	RDMANODE_PHASE_OPEN,
@@ -100,6 +102,7 @@ enum rdmanode_record_type {
 	RDMANODE_BARRIER, /* every rank has entered; the tag counts barriers from 1 */
 	/* Events that carry a struct rdmanode_report. */
 	RDMANODE_REQUEST, /* the first record of a taken descriptor */
+	RDMANODE_ADDRESSED, /* the device is known; resolve the route */
 	RDMANODE_RESOLVED, /* make a QP on this device, then connect */
 	RDMANODE_ACCEPTED, /* apply the QP steps, then say ready */
 	RDMANODE_ESTABLISHED,
@@ -134,7 +137,45 @@ struct rdmanode_record {
 #define RDMANODE_RECORD_SIZE(len) (sizeof(struct rdmanode_record) + (((len) + 7ULL) & ~7ULL))
 
 #define RDMANODE_REPORT_PADDED (1U << 0) /* the transport added zeros to the private data */
+#define RDMANODE_REPORT_DATAGRAM (1U << 1) /* the QP is to be UD */
 #define RDMANODE_MAX_QP_STEPS 3
+
+enum rdmanode_space {
+	RDMANODE_SPACE_TCP,
+	RDMANODE_SPACE_IB,
+	/* In these two a connect only looks up the peer's datagram QP. */
+	RDMANODE_SPACE_UDP,
+	RDMANODE_SPACE_IPOIB,
+};
+
+#define RDMANODE_TUNE_READ_DEPTHS (1U << 0)
+#define RDMANODE_TUNE_RETRIES (1U << 1)
+#define RDMANODE_TUNE_RNR_RETRIES (1U << 2)
+#define RDMANODE_TUNE_RNR_TIMER (1U << 3)
+#define RDMANODE_TUNE_ACK_TIMEOUT (1U << 4)
+#define RDMANODE_TUNE_TOS (1U << 5)
+
+/**
+ * struct rdmanode_tuning - what is asked of a connection's QP, or what was agreed
+ * @set: RDMANODE_TUNE_* for the fields that count; the others have their defaults
+ * @reads_in: READs and atomics that the peer may have under way; 16, or what the device allows
+ * @reads_out: those that this end may
+ * @retries: resends after an ACK timeout, up to 7, the default
+ * @rnr_retries: the peer's resends while no receive is posted here; 7, the default, is endless
+ * @rnr_timer: its pause between them, in InfiniBand's code up to 31; 12, which is 0.64 ms
+ * @ack_timeout: 4.096 us times 2 to this power, up to 31; from the route
+ * @tos: the IP type of service; the device's default
+ */
+struct rdmanode_tuning {
+	__u8 set;
+	__u8 reads_in;
+	__u8 reads_out;
+	__u8 retries;
+	__u8 rnr_retries;
+	__u8 rnr_timer;
+	__u8 ack_timeout;
+	__u8 tos;
+};
 
 /**
  * struct rdmanode_report - the body of an event
@@ -149,9 +190,11 @@ struct rdmanode_record {
  * @uid: the server's user, as its host knows it
  * @device: the RDMA device's index, as ibv_get_device_index() gives it
  * @port: the device's port
+ * @tuning: as agreed, in the event whose steps make the QP ready
  * @qp_steps: how many struct ib_uverbs_qp_attr follow, to be applied in order
  *
- * The private data follows the steps and fills the rest of the record.
+ * The private data follows the steps and fills the rest of the record. The answer to a datagram
+ * lookup is one step with an empty mask: the peer's address, QP number and Q_Key.
  */
 struct rdmanode_report {
 	__u32 size;
@@ -165,6 +208,7 @@ struct rdmanode_report {
 	__u32 uid;
 	__u32 device;
 	__u32 port;
+	struct rdmanode_tuning tuning;
 	__u32 qp_steps;
 };
 
@@ -173,7 +217,10 @@ struct rdmanode_report {
  * timeout is in milliseconds, or RDMANODE_FOREVER.
  */
 
-/* On an open or an accept: more will follow, so it may wait for a flush to share their packet. */
+/*
+ * On an open or an accept, and on the connect and ready of a direct connection: more will
+ * follow, so it may wait for a flush to share their packet.
+ */
 #define RDMANODE_CMD_MORE (1U << 16)
 
 struct rdmanode_cmd_query {
@@ -211,30 +258,47 @@ struct rdmanode_cmd_wait {
 	struct rdmanode_record record;
 };
 
-#define RDMANODE_FD_NONBLOCK (1U << 0) /* on take and clone: the new descriptor has O_NONBLOCK */
+#define RDMANODE_FD_NONBLOCK \
+	(1U << 0) /* on take, clone and direct: the new descriptor has O_NONBLOCK */
 
 /* For take, clone, ready, leave and flush. */
 struct rdmanode_cmd_plain {
 	__u32 flags;
 };
 
-/* For shutdown, handshake and barrier. */
+/* For route, shutdown, handshake and barrier. */
 struct rdmanode_cmd_timed {
 	__u32 flags;
 	__s32 timeout_ms;
 };
 
+#define RDMANODE_BIND_REUSE (1U << 0) /* share the port with others that say so and do not listen */
+#define RDMANODE_RESOLVE_ADDRESS (1U << 1) /* stop before the route */
+
 struct rdmanode_cmd_listen {
 	__u32 flags;
 	__u32 backlog;
 	struct rdmanode_addr local; /* in and out: port 0 picks one */
+	struct rdmanode_tuning tuning; /* of the connections that it takes */
+	__u32 space;
 };
 
 struct rdmanode_cmd_resolve {
 	__u32 flags;
 	__s32 timeout_ms;
 	struct rdmanode_addr peer;
+	struct rdmanode_addr local; /* all zeros leaves it to routing */
+	struct rdmanode_tuning tuning;
+	__u32 space;
 };
+
+struct rdmanode_cmd_direct {
+	__u32 flags;
+	__u32 reserved;
+	struct rdmanode_tuning tuning;
+};
+
+#define RDMANODE_OFFER_SRQ (1U << 0) /* the QP has a shared receive queue */
 
 /* For connect, accept and reject. A channel needs no QP and no timeout; nor does a reject. */
 struct rdmanode_cmd_offer {
@@ -249,6 +313,9 @@ struct rdmanode_name {
 	__u32 len;
 	char text[RDMANODE_MAX_NAME];
 };
+
+/* On serve and open: the peer may ask for direct connections over the channel. */
+#define RDMANODE_ALLOW_DIRECT (1U << 17)
 
 struct rdmanode_cmd_serve {
 	__u32 flags;
@@ -333,5 +400,7 @@ struct rdmanode_cmd_join {
 #define RDMANODE_CMD_LEAVE _IOW(RDMANODE_IOCTL, 18, struct rdmanode_cmd_plain)
 #define RDMANODE_CMD_FLUSH _IOW(RDMANODE_IOCTL, 19, struct rdmanode_cmd_plain)
 #define RDMANODE_CMD_CLONE _IOW(RDMANODE_IOCTL, 20, struct rdmanode_cmd_plain)
+#define RDMANODE_CMD_ROUTE _IOW(RDMANODE_IOCTL, 21, struct rdmanode_cmd_timed)
+#define RDMANODE_CMD_DIRECT _IOW(RDMANODE_IOCTL, 22, struct rdmanode_cmd_direct)
 
 #endif

@@ -20,10 +20,14 @@
 extern "C" {
 #endif
 
+struct ibv_comp_channel;
 struct ibv_context;
+struct ibv_cq;
 struct ibv_mr;
 struct ibv_pd;
 struct ibv_qp;
+struct ibv_srq;
+struct ibv_wc;
 struct io_uring_sqe;
 
 /* A connection, listener, channel, server, mesh or node. */
@@ -37,6 +41,7 @@ struct rdmanode_region;
  * @local: this end's address
  * @max_message: the longest message, as agreed
  * @uid: the user of a channel's server
+ * @tuning: of a connection, as agreed
  * @padded: the transport added zeros to @data, so @len is not the sender's length
  * @len: of @data
  * @data: the private data of the peer's request, accept or reject
@@ -48,6 +53,7 @@ struct rdmanode_result {
 	struct rdmanode_addr local;
 	uint32_t max_message;
 	uint32_t uid;
+	struct rdmanode_tuning tuning;
 	uint32_t padded;
 	uint64_t reserved[8];
 	size_t len;
@@ -59,13 +65,46 @@ struct rdmanode_result {
 #define RDMANODE_NONBLOCK (1U << 0)
 /* Open a channel only if the server runs as options.uid. */
 #define RDMANODE_REQUIRE_UID (1U << 1)
-/* A non-blocking open, or the accept of what is taken, may wait for rdmanode_flush(). */
+/* A non-blocking open or direct connect, or the accept of one, may wait for rdmanode_flush(). */
 #define RDMANODE_MORE (1U << 2)
+/* The peer of this channel, or of this server's channels, may ask for direct connections. */
+#define RDMANODE_TAKE_DIRECT (1U << 3)
+/* Share the local port with others that say so too, while none of them listens. */
+#define RDMANODE_REUSE_ADDRESS (1U << 4)
+/* A connection that is taken gets no QP yet: see its device, then call rdmanode_create_qp(). */
+#define RDMANODE_QP_LATER (1U << 5)
+
+/**
+ * struct rdmanode_verbs - what a connection's QP is made of; the library makes what is NULL
+ * @pd: the protection domain
+ * @send_cq: with a CQ of your own, you poll it, and the blocking helpers are not for you
+ * @recv_cq: the same as @send_cq, if only that is given
+ * @srq: a shared receive queue
+ * @qp: a whole QP, in the RESET or INIT state; the rest is then ignored
+ * @send_depth: 64
+ * @recv_depth: 64
+ * @max_buffers: in one scatter list; 4
+ * @max_inline: bytes
+ *
+ * What you give stays yours. The library moves a QP of yours to ERROR, and destroys nothing.
+ */
+struct rdmanode_verbs {
+	struct ibv_pd *pd;
+	struct ibv_cq *send_cq;
+	struct ibv_cq *recv_cq;
+	struct ibv_srq *srq;
+	struct ibv_qp *qp;
+	uint32_t send_depth;
+	uint32_t recv_depth;
+	uint32_t max_buffers;
+	uint32_t max_inline;
+};
 
 /**
  * struct rdmanode_options - settings for a new object; zero means the default
- * @flags: RDMANODE_NONBLOCK, RDMANODE_REQUIRE_UID, RDMANODE_MORE
- * @data: private data for a connect or an open
+ * @flags: RDMANODE_NONBLOCK and the others above
+ * @user: a value of your own, which stays on this host; see rdmanode_user()
+ * @data: private data for a connect or an open, which goes to the peer
  * @data_len: its length
  * @result: where to put the peer's answer, or the cause of a failure
  * @backlog: how many requests a listener or a server holds
@@ -73,13 +112,16 @@ struct rdmanode_result {
  * @window: how many bytes a channel queues for its reader
  * @uid: see RDMANODE_REQUIRE_UID
  * @barrier_timeout_ms: how long a barrier may take before it fails the mesh; 30 minutes
- * @address: where other ranks reach an endpoint; this host's first RDMA address
+ * @address: this end's: the source of a connection, or where other ranks reach an endpoint
  * @node: from rdmanode_node(), to share its devices and to be made faster
- * @pd: the protection domain for a connection's QP, which stays the caller's
+ * @space: the port space of a connection or a listener
+ * @tuning: of a connection, or of those that a listener takes
+ * @verbs: of a connection
  * @reserved: zero
  */
 struct rdmanode_options {
 	unsigned int flags;
+	uint64_t user;
 	const void *data;
 	size_t data_len;
 	struct rdmanode_result *result;
@@ -90,7 +132,9 @@ struct rdmanode_options {
 	int barrier_timeout_ms;
 	const char *address;
 	struct rdmanode *node;
-	struct ibv_pd *pd;
+	enum rdmanode_space space;
+	struct rdmanode_tuning tuning;
+	struct rdmanode_verbs verbs;
 	uint64_t reserved[8];
 };
 
@@ -113,6 +157,50 @@ int rdmanode_node(struct rdmanode **node);
  * left, the peer is then told that this end is gone.
  */
 void rdmanode_close(void *object);
+
+/**
+ * rdmanode_user() - your own value on an object or a region
+ * @object: which one
+ */
+uint64_t rdmanode_user(const void *object);
+
+/**
+ * rdmanode_set_user() - change it; it is never sent, unlike private data
+ * @object: an object or a region
+ * @user: the value
+ */
+void rdmanode_set_user(void *object, uint64_t user);
+
+/**
+ * struct rdmanode_parts - what an object is made of
+ * @fd: its descriptor
+ * @qp: a connection's QP, or NULL
+ * @cq: the CQ that the library made, or NULL
+ * @channel: that CQ's completion channel
+ * @pd: the PD that the library made, or NULL if it was yours or is shared; with it goes its
+ *      context. One that is shared stays open for good
+ */
+struct rdmanode_parts {
+	int fd;
+	struct ibv_qp *qp;
+	struct ibv_cq *cq;
+	struct ibv_comp_channel *channel;
+	struct ibv_pd *pd;
+};
+
+/**
+ * rdmanode_unwrap() - free an object, but for its parts, which become yours
+ * @object: the object
+ */
+struct rdmanode_parts rdmanode_unwrap(struct rdmanode *object);
+
+/**
+ * rdmanode_wrap() - make an object of a descriptor of /dev/rdmanode
+ * @object: gets the object
+ * @fd: which it takes over if this succeeds, and makes non-blocking
+ * @options: for a connection, its QP in options.verbs
+ */
+int rdmanode_wrap(struct rdmanode **object, int fd, const struct rdmanode_options *options);
 
 /**
  * rdmanode_explain() - put an error into words
@@ -212,7 +300,7 @@ int rdmanode_serve(struct rdmanode **server, const char *name,
 /**
  * rdmanode_take() - get the oldest request, to accept or reject it
  * @request: gets a connection, with its QP ready for receives, or a channel
- * @from: the listener or server
+ * @from: a listener, a server, or a channel that takes direct connections
  * @options: its result gets the peer's address and private data
  * @timeout_ms: how long to wait for one
  */
@@ -249,6 +337,51 @@ int rdmanode_connect(struct rdmanode **connection, const char *address,
 		     const struct rdmanode_options *options, int timeout_ms);
 
 /**
+ * rdmanode_connect_direct() - connect a QP to the other end of a channel, with no CM exchange
+ * @connection: gets the connection, which ends when the channel does
+ * @channel: whose peer was given RDMANODE_TAKE_DIRECT, and takes the request from it
+ * @options: private data, of exact length up to RDMANODE_MAX_DIRECT_DATA
+ * @timeout_ms: for all of it
+ */
+int rdmanode_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
+			    const struct rdmanode_options *options, int timeout_ms);
+
+/**
+ * rdmanode_resolve_address() - the first step of rdmanode_connect(): find the device
+ * @connection: gets the connection, which has a context and a PD but no QP yet
+ * @address: "host:port" or "[ip6]:port"
+ * @options: the source address, the port space and the tuning
+ * @timeout_ms: for this step
+ */
+int rdmanode_resolve_address(struct rdmanode **connection, const char *address,
+			     const struct rdmanode_options *options, int timeout_ms);
+
+/**
+ * rdmanode_resolve_route() - the second step
+ * @connection: from the first
+ * @timeout_ms: for this step
+ */
+int rdmanode_resolve_route(struct rdmanode *connection, int timeout_ms);
+
+/**
+ * rdmanode_create_qp() - give a connection its QP now, so that receives can be posted
+ * @connection: between the steps, or taken with RDMANODE_QP_LATER
+ * @verbs: or NULL for those of its options
+ */
+int rdmanode_create_qp(struct rdmanode *connection, const struct rdmanode_verbs *verbs);
+
+/**
+ * rdmanode_establish() - the last step: connect, making the QP if there is none
+ * @connection: from the second
+ * @data: private data
+ * @len: its length
+ * @result: NULL, or where to put the peer's answer
+ * @timeout_ms: for this step
+ */
+int rdmanode_establish(struct rdmanode *connection, const void *data, size_t len,
+		       struct rdmanode_result *result, int timeout_ms);
+
+/**
  * rdmanode_context() - a connection's device, or NULL
  * @connection: the connection, which keeps it
  */
@@ -270,6 +403,9 @@ struct ibv_qp *rdmanode_qp(const struct rdmanode *connection);
 
 #define RDMANODE_REMOTE_WRITE (1U << 0)
 #define RDMANODE_REMOTE_READ (1U << 1)
+#define RDMANODE_REMOTE_ATOMIC (1U << 2)
+/* The memory may be read-only: it is never the target of a receive, a READ or a WRITE. */
+#define RDMANODE_READ_ONLY (1U << 3)
 
 /* A range of a peer's region. */
 struct rdmanode_remote {
@@ -286,12 +422,33 @@ struct rdmanode_remote {
  * @pd: from rdmanode_pd(), or the caller's
  * @memory: its start
  * @len: its length
- * @access: RDMANODE_REMOTE_WRITE, RDMANODE_REMOTE_READ
+ * @access: RDMANODE_REMOTE_*, RDMANODE_READ_ONLY
  *
  * Return: -EMLINK if it would pass RLIMIT_MEMLOCK.
  */
 int rdmanode_register(struct rdmanode_region **region, struct ibv_pd *pd, void *memory, size_t len,
 		      unsigned int access);
+
+/**
+ * rdmanode_register_dmabuf() - register part of a dma-buf, such as a GPU's memory
+ * @region: gets the region, whose addresses run from @offset
+ * @pd: as for rdmanode_register()
+ * @fd: the dma-buf, which stays yours
+ * @offset: where the part starts in it
+ * @len: its length
+ * @access: as for rdmanode_register()
+ *
+ * Return: -EOPNOTSUPP if the device cannot.
+ */
+int rdmanode_register_dmabuf(struct rdmanode_region **region, struct ibv_pd *pd, int fd,
+			     uint64_t offset, size_t len, unsigned int access);
+
+/**
+ * rdmanode_wrap_mr() - make a region of an MR of yours, which closing the region leaves alone
+ * @region: gets the region
+ * @mr: whose addr is the address that work requests use
+ */
+int rdmanode_wrap_mr(struct rdmanode_region **region, struct ibv_mr *mr);
 
 /**
  * rdmanode_mr() - a region's verbs object
@@ -334,21 +491,157 @@ void rdmanode_remote_encode(void *bytes, struct rdmanode_remote remote);
  */
 int rdmanode_remote_decode(struct rdmanode_remote *remote, const void *bytes, size_t len);
 
+/* Work on a connection's QP */
+
+enum rdmanode_op {
+	RDMANODE_SEND,
+	RDMANODE_RECV,
+	RDMANODE_READ,
+	RDMANODE_WRITE,
+	RDMANODE_COMPARE_SWAP,
+	RDMANODE_FETCH_ADD,
+};
+
+/* On a SEND or a WRITE: the immediate goes along, and completes a receive at the peer. */
+#define RDMANODE_IMMEDIATE (1U << 0)
+/* On a WRITE: complete only when it, and every earlier one, is in the peer's memory. */
+#define RDMANODE_FLUSH (1U << 1)
+
+#define RDMANODE_MAX_BUFFERS 32
+
+/* Part of a local region. */
+struct rdmanode_buffer {
+	const struct rdmanode_region *region;
+	const void *address;
+	size_t len;
+};
+
 /**
- * rdmanode_rdma_write() - write to the start of a remote range, and wait until it is done
+ * struct rdmanode_work - one operation
+ * @op: which
+ * @flags: RDMANODE_IMMEDIATE, RDMANODE_FLUSH
+ * @buffers: the local scatter list; for an atomic, the 8 bytes that get the old value
+ * @count: of @buffers
+ * @remote: for all but SEND and RECV: the range whose start is the target
+ * @immediate: in host byte order
+ * @compare: what a compare-and-swap expects
+ * @operand: what it stores, or what a fetch-and-add adds
+ * @tag: returned in the completion, and the wr_id on a CQ of your own
+ */
+struct rdmanode_work {
+	enum rdmanode_op op;
+	unsigned int flags;
+	const struct rdmanode_buffer *buffers;
+	size_t count;
+	struct rdmanode_remote remote;
+	uint32_t immediate;
+	uint64_t compare;
+	uint64_t operand;
+	uint64_t tag;
+};
+
+/**
+ * struct rdmanode_completion - how an operation went
+ * @tag: its own
+ * @error: 0, or a negative errno; after one failure, the QP fails all the rest
+ * @flags: RDMANODE_IMMEDIATE if one was received
+ * @immediate: that value
+ * @len: the bytes that were received; for a datagram, 40 of routing header come first
+ * @wc: the struct ibv_wc
+ */
+struct rdmanode_completion {
+	uint64_t tag;
+	int error;
+	unsigned int flags;
+	uint32_t immediate;
+	uint32_t len;
+	uint64_t wc[6];
+};
+
+/**
+ * rdmanode_post() - start operations, in order, with as few doorbells as can be
  * @connection: its QP does the work
- * @to: the range
+ * @work: the operations, each of which ends in one completion
+ * @count: how many
+ *
+ * Return: how many were posted or, if none, why the first was not: -EAGAIN for a full queue,
+ * -ERANGE for a range outside its region, -EOPNOTSUPP for what the device lacks.
+ */
+int rdmanode_post(struct rdmanode *connection, const struct rdmanode_work *work, size_t count);
+
+/**
+ * rdmanode_complete() - collect completions
+ * @connection: the connection
+ * @completions: where they go
+ * @count: the most to collect
+ * @timeout_ms: how long to wait for the first
+ *
+ * Return: their number. If the connection ends, all that is posted completes, and then this
+ * gives the reason.
+ */
+int rdmanode_complete(struct rdmanode *connection, struct rdmanode_completion *completions,
+		      size_t count, int timeout_ms);
+
+/**
+ * rdmanode_completion_fd() - for your loop: readable once rdmanode_complete() has more
+ * @connection: the connection
+ *
+ * Call rdmanode_complete() until it gives -EAGAIN, before you first wait and after each wake-up.
+ */
+int rdmanode_completion_fd(const struct rdmanode *connection);
+
+/**
+ * rdmanode_completion_of() - read a completion that you polled from a CQ of your own
+ * @wc: the completion
+ */
+struct rdmanode_completion rdmanode_completion_of(const struct ibv_wc *wc);
+
+/**
+ * rdmanode_run() - do one operation, and wait until it is done
+ * @connection: the connection; completions of what else is posted wait for rdmanode_complete()
+ * @work: the operation
+ * @completion: NULL, or where its completion goes
+ * @timeout_ms: after which the QP is stopped, so that the buffers are safe to reuse
+ *
+ * Return: -EACCES if the peer refused the key, and as for rdmanode_post().
+ */
+int rdmanode_run(struct rdmanode *connection, const struct rdmanode_work *work,
+		 struct rdmanode_completion *completion, int timeout_ms);
+
+/**
+ * rdmanode_rdma_write() - rdmanode_run(), for a WRITE from one buffer
+ * @connection: the connection
+ * @to: the remote range
  * @region: the local region that holds @from
  * @from: the bytes
  * @len: how many
- * @flags: zero
- * @timeout_ms: after which the QP is stopped, so that @from is safe to reuse
- *
- * Return: -ERANGE if either side is too short, -EACCES if the peer refused the key.
+ * @flags: RDMANODE_FLUSH, or 0
+ * @timeout_ms: as for rdmanode_run()
  */
 int rdmanode_rdma_write(struct rdmanode *connection, struct rdmanode_remote to,
 			const struct rdmanode_region *region, const void *from, size_t len,
 			unsigned int flags, int timeout_ms);
+
+/**
+ * rdmanode_rdma_read() - rdmanode_run(), for a READ into one buffer
+ * @connection: the connection
+ * @from: the remote range
+ * @region: the local region that holds @to
+ * @to: where the bytes go
+ * @len: how many
+ * @timeout_ms: as for rdmanode_run()
+ */
+int rdmanode_rdma_read(struct rdmanode *connection, struct rdmanode_remote from,
+		       const struct rdmanode_region *region, void *to, size_t len, int timeout_ms);
+
+/**
+ * rdmanode_reply_to() - aim a datagram connection's SENDs at whoever sent a datagram
+ * @connection: with no SEND under way
+ * @received: the datagram's completion
+ * @header: the start of its buffer
+ */
+int rdmanode_reply_to(struct rdmanode *connection, const struct rdmanode_completion *received,
+		      void *header);
 
 /* Channels */
 
@@ -495,6 +788,7 @@ int rdmanode_leave(struct rdmanode *mesh);
  * @type: RDMANODE_MESSAGE, RDMANODE_ESTABLISHED, RDMANODE_END, ...
  * @error: a negative errno in an end or a receipt that is a failure
  * @rank: on a mesh, the sender
+ * @user: the object's own value
  * @tag: of a receipt
  * @data: the message, or the peer's private data
  * @len: of @data
@@ -504,6 +798,7 @@ struct rdmanode_event {
 	enum rdmanode_record_type type;
 	int error;
 	uint32_t rank;
+	uint64_t user;
 	uint64_t tag;
 	const void *data;
 	size_t len;

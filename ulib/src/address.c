@@ -79,14 +79,14 @@ static int parse_port(const char *port, const char *text, enum rn_address_form f
 
 	if (form == RN_HOST && port)
 		return rn_fail(result, -EINVAL, "'%s' has a port, but only a host is wanted", text);
-	if (form == RN_HOST)
+	if (!port && (form == RN_HOST || form == RN_SOURCE))
 		return 0;
 	if (!port)
 		return rn_fail(result, -EINVAL, "'%s' has no port: write host:port or [ip6]:port",
 			       text);
 	number = strtoul(port, &end, 10);
 	if (!isdigit((unsigned char)*port) || *end || number > UINT16_MAX ||
-	    (!number && form != RN_LISTEN))
+	    (!number && form == RN_HOST_PORT))
 		return rn_fail(result, -EINVAL, "'%s' has no port from 1 to 65535", text);
 	return (int)number;
 }
@@ -170,9 +170,10 @@ void rn_own_address(struct rdmanode_addr *addr)
 	freeifaddrs(list);
 }
 
-/* Starts an object towards each of a host's addresses in turn, until one is established. */
+/* Starts an object towards each of a host's addresses in turn, until one reaches @goal. */
 int rn_reach(struct rdmanode **object, const struct rn_addresses *found, rn_start_fn start,
-	     void *context, const struct rdmanode_options *options, int timeout_ms)
+	     void *context, enum rdmanode_record_type goal, const struct rdmanode_options *options,
+	     int timeout_ms)
 {
 	struct rn_deadline deadline = rn_deadline(timeout_ms);
 	int err = 0;
@@ -182,7 +183,7 @@ int rn_reach(struct rdmanode **object, const struct rn_addresses *found, rn_star
 		*object = NULL;
 		err = start(object, &found->addr[i], context, options, rn_left(&deadline));
 		if (!err && !(*object)->nonblocking)
-			err = rn_await(*object, RDMANODE_ESTABLISHED, options->result);
+			err = rn_await(*object, goal, options->result);
 	}
 	return err;
 }

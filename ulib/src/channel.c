@@ -41,6 +41,7 @@ int rdmanode_open(struct rdmanode **channel, const char *host, const char *name,
 	*channel = NULL;
 	options = rn_options(options);
 	args.flags = options->flags & RDMANODE_REQUIRE_UID ? RDMANODE_OPEN_UID : 0;
+	args.flags |= options->flags & RDMANODE_TAKE_DIRECT ? RDMANODE_ALLOW_DIRECT : 0;
 	args.uid = options->uid;
 	args.max_message = options->max_message;
 	args.window = options->window;
@@ -48,7 +49,9 @@ int rdmanode_open(struct rdmanode **channel, const char *host, const char *name,
 	args.data_len = rn_len32(options->data_len);
 	err = rn_check_terms(options) ?: rn_name(&args.name, name, options->result);
 	err = err ?: rn_lookup(&found, host, RN_HOST, options->result);
-	err = err ?: rn_reach(channel, &found, open_at, &args, options, timeout_ms);
+	err = err   ?:
+		      rn_reach(channel, &found, open_at, &args, RDMANODE_ESTABLISHED, options,
+			       timeout_ms);
 	return rn_finish(channel, err, options);
 }
 

@@ -4,103 +4,216 @@
 
 #include "verbs.h"
 
-static int attach(struct rdmanode *object, const struct rdmanode_options *options)
+int rn_check_tuning(const struct rdmanode_options *options)
 {
-	object->connection = calloc(1, sizeof(*object->connection));
-	if (!object->connection)
-		return -ENOMEM;
-	object->connection->pd = options->pd;
+	const struct rdmanode_tuning *tuning = &options->tuning;
+
+	if (tuning->retries > 7 || tuning->rnr_retries > 7)
+		return rn_fail(options->result, -ERANGE, "retries are from 0 to 7");
+	if (tuning->rnr_timer > 31 || tuning->ack_timeout > 31)
+		return rn_fail(options->result, -ERANGE,
+			       "the RNR timer and the ACK timeout are codes from 0 to 31");
 	return 0;
 }
 
-int rn_connection_taken(struct rdmanode *object, struct rdmanode *listener,
-			const struct rdmanode_options *options)
+/* Unless it has a node, it shares the devices of @parent: its listener, its channel or itself. */
+int rn_connection_attach(struct rdmanode *object, struct rdmanode *parent,
+			 const struct rdmanode_options *options)
 {
-	int err = attach(object, options);
+	struct rn_connection *connection = calloc(1, sizeof(*connection));
 
-	if (!err)
-		object->connection->listener = listener;
-	return err;
+	if (!connection)
+		return -ENOMEM;
+	object->connection = connection;
+	connection->given = options->verbs;
+	connection->stepwise = options->flags & RDMANODE_QP_LATER;
+	if (object->devices)
+		return 0;
+	return rn_devices_share(parent == object ? NULL : &object->devices, &parent->devices);
 }
 
-static int resolve(struct rdmanode **object, const struct rdmanode_addr *peer, void *context,
-		   const struct rdmanode_options *options, int timeout_ms)
+/* Has RESOLVED lead on to the connect. */
+static void plan_connect(struct rn_connection *connection, const struct rdmanode_options *options,
+			 int timeout_ms)
 {
-	struct rdmanode_cmd_resolve args = { .timeout_ms = timeout_ms, .peer = *peer };
-	int err = rn_create(object, RDMANODE_CONNECTION, options) ?: attach(*object, options);
-	struct rn_connection *connection;
-
-	if (err)
-		return err;
-	connection = (*object)->connection;
+	connection->stepwise = false;
 	connection->deadline = rn_deadline(timeout_ms);
 	/* Too much is refused once the transport, and so the limit, is known. */
 	connection->data_len = options->data_len;
 	if (options->data_len && options->data_len <= sizeof(connection->data))
 		memcpy(connection->data, options->data, options->data_len);
-	return rn_command(*object, RDMANODE_CMD_RESOLVE, &args);
+}
+
+static int resolve(struct rdmanode **object, const struct rdmanode_addr *peer, void *context,
+		   const struct rdmanode_options *options, int timeout_ms)
+{
+	struct rdmanode_cmd_resolve *args = context;
+	int err = rn_create(object, RDMANODE_CONNECTION, options);
+
+	err = err ?: rn_connection_attach(*object, *object, options);
+	if (err)
+		return err;
+	(*object)->connection->stepwise = true;
+	if (!(args->flags & RDMANODE_RESOLVE_ADDRESS))
+		plan_connect((*object)->connection, options, timeout_ms);
+	args->peer = *peer;
+	args->timeout_ms = timeout_ms;
+	return rn_command(*object, RDMANODE_CMD_RESOLVE, args);
+}
+
+static int reach(struct rdmanode **connection, const char *address, bool address_only,
+		 const struct rdmanode_options *options, int timeout_ms)
+{
+	struct rdmanode_cmd_resolve args = {
+		.flags = (address_only ? RDMANODE_RESOLVE_ADDRESS : 0) |
+			 (options->flags & RDMANODE_REUSE_ADDRESS ? RDMANODE_BIND_REUSE : 0),
+		.tuning = options->tuning,
+		.space = options->space,
+	};
+	struct rn_addresses found = {};
+	int err = rn_check_tuning(options);
+
+	*connection = NULL;
+	if (!err && options->address)
+		err = rn_lookup(&found, options->address, RN_SOURCE, options->result);
+	args.local = found.addr[0];
+	err = err ?: rn_lookup(&found, address, RN_HOST_PORT, options->result);
+	err = err   ?:
+		      rn_reach(connection, &found, resolve, &args,
+			       address_only ? RDMANODE_ADDRESSED : RDMANODE_ESTABLISHED, options,
+			       timeout_ms);
+	return rn_finish(connection, err, options);
 }
 
 int rdmanode_connect(struct rdmanode **connection, const char *address,
 		     const struct rdmanode_options *options, int timeout_ms)
 {
-	struct rn_addresses found;
-	int err;
+	return reach(connection, address, false, rn_options(options), timeout_ms);
+}
+
+int rdmanode_resolve_address(struct rdmanode **connection, const char *address,
+			     const struct rdmanode_options *options, int timeout_ms)
+{
+	return reach(connection, address, true, rn_options(options), timeout_ms);
+}
+
+int rdmanode_resolve_route(struct rdmanode *connection, int timeout_ms)
+{
+	int err = rn_command(connection, RDMANODE_CMD_ROUTE,
+			     &(struct rdmanode_cmd_timed){ .timeout_ms = timeout_ms });
+
+	return err || connection->nonblocking ? err : rn_await(connection, RDMANODE_RESOLVED, NULL);
+}
+
+int rdmanode_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
+			    const struct rdmanode_options *options, int timeout_ms)
+{
+	struct rdmanode_cmd_direct args = { .flags = RDMANODE_FD_NONBLOCK };
+	int fd, err;
 
 	*connection = NULL;
 	options = rn_options(options);
-	err = rn_lookup(&found, address, RN_HOST_PORT, options->result);
-	err = err ?: rn_reach(connection, &found, resolve, NULL, options, timeout_ms);
+	args.tuning = options->tuning;
+	fd = rn_check_tuning(options) ?: rn_command(channel, RDMANODE_CMD_DIRECT, &args);
+	if (fd < 0) {
+		if (options->result && !options->result->text[0])
+			rdmanode_explain(channel, fd, options->result);
+		return fd;
+	}
+	err = rn_wrap(connection, fd, RDMANODE_CONNECTION, options);
+	err = err ?: rn_connection_attach(*connection, channel, options);
+	if (!err) {
+		plan_connect((*connection)->connection, options, timeout_ms);
+		/* RESOLVED is there already, so even a non-blocking call gets as far as the connect. */
+		err = rn_await(*connection,
+			       (*connection)->nonblocking ? RDMANODE_RESOLVED :
+							    RDMANODE_ESTABLISHED,
+			       options->result);
+	}
 	return rn_finish(connection, err, options);
 }
 
-static int make_qp(struct rn_connection *connection, const struct rdmanode_report *report)
+int rdmanode_create_qp(struct rdmanode *connection, const struct rdmanode_verbs *verbs)
 {
-	struct rdmanode *listener = connection->listener;
-	int err;
-
-	connection->listener = NULL;
-	if (!connection->pd) {
-		err = rn_device_get(&connection->device, listener ? &listener->devices : NULL,
-				    report->device);
-		if (err)
-			return err;
-		connection->pd = connection->device->pd;
-	}
-	if (ibv_get_device_index(connection->pd->context->device) != (int)report->device)
-		return -EXDEV;
-	return rn_qp_create(connection) ?: rn_qp_apply(connection->qp, report);
+	if (!rdmanode_pd(connection) || rdmanode_qp(connection))
+		return -EBADFD;
+	if (verbs)
+		connection->connection->given = *verbs;
+	return rn_qp_create(connection);
 }
 
-static int send_request(struct rdmanode *object)
+/* Names the QP in a connect or an accept, making it first if need be. */
+int rn_connection_offer(struct rdmanode *object, struct rdmanode_cmd_offer *args)
 {
-	struct rn_connection *connection = object->connection;
+	int err = rdmanode_qp(object) ? 0 : rdmanode_create_qp(object, NULL);
+
+	if (err)
+		return err;
+	args->qp_num = object->connection->qp->qp_num;
+	args->flags |= object->connection->qp->srq ? RDMANODE_OFFER_SRQ : 0;
+	return 0;
+}
+
+static int send_request(struct rdmanode *object, const void *data, size_t len, int timeout_ms)
+{
 	struct rdmanode_cmd_offer args = {
-		.timeout_ms = rn_left(&connection->deadline),
-		.qp_num = connection->qp->qp_num,
-		.data_len = rn_len32(connection->data_len),
-		.data = (uintptr_t)connection->data,
+		.flags = object->nonblocking ? object->more : 0,
+		.timeout_ms = timeout_ms,
+		.data_len = rn_len32(len),
+		.data = (uintptr_t)data,
 	};
 
-	return rn_command(object, RDMANODE_CMD_CONNECT, &args);
+	return rn_connection_offer(object, &args) ?:
+						    rn_command(object, RDMANODE_CMD_CONNECT, &args);
+}
+
+int rdmanode_establish(struct rdmanode *connection, const void *data, size_t len,
+		       struct rdmanode_result *result, int timeout_ms)
+{
+	int err = send_request(connection, data, len, timeout_ms);
+
+	rn_options(&(struct rdmanode_options){ .result = result });
+	if (!err && !connection->nonblocking)
+		err = rn_await(connection, RDMANODE_ESTABLISHED, result);
+	if (err && result)
+		rdmanode_explain(connection, err, result);
+	return err;
+}
+
+static int take_steps(struct rdmanode *object, const struct rdmanode_report *report)
+{
+	struct rn_connection *connection = object->connection;
+
+	connection->device = report->device;
+	connection->port = report->port;
+	connection->datagram = report->flags & RDMANODE_REPORT_DATAGRAM;
+	connection->nr_steps = report->qp_steps;
+	memcpy(connection->steps, (const char *)report + report->size,
+	       report->qp_steps * sizeof(*connection->steps));
+	if (!connection->qp)
+		return rn_qp_find_pd(object);
+	/* A datagram QP was made ready by the first event, and cannot go back to INIT. */
+	return connection->datagram && report->qp_steps > 1 ? 0 : rn_qp_apply_steps(connection);
 }
 
 int rn_connection_event(struct rdmanode *object, const struct rdmanode_event *event)
 {
+	struct rdmanode_cmd_plain ready = { .flags = object->nonblocking ? object->more : 0 };
 	struct rn_connection *connection = object->connection;
+	int err = event->type == RDMANODE_ESTABLISHED ? 0 : take_steps(object, event->report);
 
-	switch (event->type) {
-	case RDMANODE_REQUEST:
-		return make_qp(connection, event->report);
-	case RDMANODE_RESOLVED:
-		return make_qp(connection, event->report) ?: send_request(object);
-	case RDMANODE_ACCEPTED:
-		return rn_qp_apply(connection->qp, event->report) ?:
-			       rn_command(object, RDMANODE_CMD_READY,
-					  &(struct rdmanode_cmd_plain){});
-	default:
+	if (err)
+		return err;
+	if (event->type == RDMANODE_ACCEPTED)
+		return rn_command(object, RDMANODE_CMD_READY, &ready);
+	if (connection->stepwise)
 		return 0;
-	}
+	if (event->type == RDMANODE_REQUEST)
+		return rn_qp_create(object);
+	if (event->type == RDMANODE_RESOLVED)
+		return send_request(object, connection->data, connection->data_len,
+				    rn_left(&connection->deadline));
+	return 0;
 }
 
 /* Before anyone hears of the end, the peer must have lost its way into our memory. */
@@ -117,17 +230,15 @@ void rn_connection_stop(struct rdmanode *object)
 
 void rn_connection_free(struct rdmanode *object)
 {
-	while (object->devices) {
-		struct rn_device *device = object->devices;
+	struct rn_connection *connection = object->connection;
 
-		object->devices = device->next;
-		rn_device_put(device);
-	}
-	if (!object->connection)
+	if (!connection)
 		return;
-	rn_qp_destroy(object->connection);
-	rn_device_put(object->connection->device);
-	free(object->connection);
+	rn_qp_destroy(connection);
+	if (connection->ah)
+		ibv_destroy_ah(connection->ah);
+	free(connection->early);
+	free(connection);
 }
 
 struct ibv_pd *rdmanode_pd(const struct rdmanode *connection)

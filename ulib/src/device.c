@@ -1,72 +1,110 @@
 // SPDX-License-Identifier: MIT
-/* Opens the device that the kernel chose. */
+/* The devices that a group of connections share, each opened when the kernel first names it. */
 #include <stdlib.h>
 
 #include "verbs.h"
+
+struct device {
+	struct ibv_pd *pd;
+	struct device *next;
+};
+
+/* The list only grows, so threads need no lock. Two that race open a device twice, harmlessly. */
+struct rn_devices {
+	unsigned int users;
+	struct device *first;
+};
+
+/* Adds @devices, unless it is NULL, as a user of @from, which is made if there is none. */
+int rn_devices_share(struct rn_devices **devices, struct rn_devices **from)
+{
+	if (!*from) {
+		*from = calloc(1, sizeof(**from));
+		if (!*from)
+			return -ENOMEM;
+		(*from)->users = 1;
+	}
+	if (devices) {
+		__atomic_add_fetch(&(*from)->users, 1, __ATOMIC_RELAXED);
+		*devices = *from;
+	}
+	return 0;
+}
+
+void rn_devices_put(struct rn_devices *devices)
+{
+	if (!devices || __atomic_sub_fetch(&devices->users, 1, __ATOMIC_ACQ_REL))
+		return;
+	while (devices->first) {
+		struct device *device = devices->first;
+		struct ibv_context *context = device->pd ? device->pd->context : NULL;
+
+		/* A PD that regions still use must keep its device. */
+		if (context && !ibv_dealloc_pd(device->pd))
+			ibv_close_device(context);
+		devices->first = device->next;
+		free(device);
+	}
+	free(devices);
+}
+
+/* Drops a user without freeing @pd. Returns it if nobody else was using it. */
+struct ibv_pd *rn_devices_give_up(struct rn_devices *devices, struct ibv_pd *pd)
+{
+	if (__atomic_load_n(&devices->users, __ATOMIC_ACQUIRE) > 1)
+		return NULL;
+	for (struct device *device = devices->first; device; device = device->next)
+		if (device->pd == pd)
+			device->pd = NULL;
+	rn_devices_put(devices);
+	return pd;
+}
 
 static struct ibv_context *open_index(uint32_t index)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
 	struct ibv_context *context = NULL;
+	int err = ENODEV;
 
 	if (!list)
 		return NULL;
-	errno = ENODEV;
-	for (struct ibv_device **at = list; *at && !context; at++)
-		if (ibv_get_device_index(*at) == (int)index)
+	for (struct ibv_device **at = list; *at && !context; at++) {
+		if (ibv_get_device_index(*at) == (int)index) {
 			context = ibv_open_device(*at);
+			err = errno;
+		}
+	}
 	ibv_free_device_list(list);
+	errno = err;
 	return context;
 }
 
-static int open_device(struct rn_device **device, uint32_t index)
+int rn_devices_pd(struct rn_devices *devices, uint32_t index, struct ibv_pd **pd)
 {
-	struct ibv_context *context = open_index(index);
-	struct ibv_pd *pd = context ? ibv_alloc_pd(context) : NULL;
+	struct device *device = __atomic_load_n(&devices->first, __ATOMIC_ACQUIRE);
+	struct ibv_context *context;
 	int err;
 
-	*device = pd ? calloc(1, sizeof(**device)) : NULL;
-	if (*device) {
-		(*device)->users = 1;
-		(*device)->pd = pd;
-		return 0;
-	}
-	err = rn_verbs_errno();
-	if (pd)
-		ibv_dealloc_pd(pd);
-	if (context)
-		ibv_close_device(context);
-	return err;
-}
-
-/* With @shared, the device comes from that list or joins it. */
-int rn_device_get(struct rn_device **device, struct rn_device **shared, uint32_t index)
-{
-	int err;
-
-	for (*device = shared ? *shared : NULL; *device; *device = (*device)->next) {
-		if (ibv_get_device_index((*device)->pd->context->device) == (int)index) {
-			(*device)->users++;
+	for (; device; device = device->next) {
+		if (ibv_get_device_index(device->pd->context->device) == (int)index) {
+			*pd = device->pd;
 			return 0;
 		}
 	}
-	err = open_device(device, index);
-	if (!err && shared) {
-		(*device)->users++;
-		(*device)->next = *shared;
-		*shared = *device;
+
+	device = calloc(1, sizeof(*device));
+	context = device ? open_index(index) : NULL;
+	*pd = context ? ibv_alloc_pd(context) : NULL;
+	if (!*pd) {
+		err = rn_verbs_errno();
+		if (context)
+			ibv_close_device(context);
+		free(device);
+		return err;
 	}
-	return err;
-}
-
-void rn_device_put(struct rn_device *device)
-{
-	struct ibv_context *context;
-
-	if (!device || --device->users)
-		return;
-	context = device->pd->context;
-	ibv_dealloc_pd(device->pd);
-	ibv_close_device(context);
-	free(device);
+	device->pd = *pd;
+	while (!__atomic_compare_exchange_n(&devices->first, &device->next, device, true,
+					    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+		;
+	return 0;
 }

@@ -16,6 +16,7 @@ static void digest(struct rdmanode *object, const struct rdmanode_record *head, 
 		.type = head->type,
 		.error = head->flags & RDMANODE_RECORD_FAILED ? -ECONNRESET : 0,
 		.rank = head->rank,
+		.user = object->handle.user,
 		.tag = head->tag,
 		.data = body,
 		.len = head->len,
@@ -84,6 +85,8 @@ static void note(struct rdmanode_result *result, const struct rdmanode_event *ev
 	result->local = event->report->local;
 	result->max_message = event->report->max_message;
 	result->uid = event->report->uid;
+	if (event->report->tuning.set)
+		result->tuning = event->report->tuning;
 	/* A connection's private data comes one event before it is established. */
 	if (event->len) {
 		result->padded = event->report->flags & RDMANODE_REPORT_PADDED;

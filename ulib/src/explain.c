@@ -18,7 +18,8 @@ static const struct meaning {
 } meanings[] = {
 	{ ENOPKG, ANY, "there is no /dev/rdmanode: load the rdmanode module" },
 	{ ENOTTY, ANY, "the rdmanode module is older than this library" },
-	{ ECONNREFUSED, KIND(CONNECTION), "nothing listens on that port" },
+	{ ECONNREFUSED, KIND(CONNECTION),
+	  "nothing listens on that port, or the channel's peer takes no connections" },
 	{ ECONNREFUSED, ANY, "the host has no rdmanode server running" },
 	{ ECONNABORTED, ANY, "rejected by the program" },
 	{ ENOENT, KIND(MESH), "its server is not there" },
@@ -54,12 +55,17 @@ static const struct meaning {
 	{ ERANGE, KIND(CONNECTION), "the range does not lie within its region" },
 	{ EDQUOT, ANY, "a user's quota is used up: see the module's user_* parameters" },
 	{ ENOSPC, ANY, "the trunk has no free slot: see the module's trunk_slots parameter" },
+	{ EOPNOTSUPP, ANY, "the RDMA device cannot do that" },
+	{ E2BIG, KIND(CONNECTION), "more buffers than the QP takes: see max_buffers" },
+	{ ENOMSG, KIND(CONNECTION), "the peer had no receive posted" },
+	{ EOVERFLOW, KIND(CONNECTION), "the message is longer than the receive buffer" },
 	{ EXDEV, ANY, "the given verbs objects belong to another device than the route's" },
 	{ EBADFD, ANY, "the object is of another kind, or in another state, than this call needs" },
 };
 
 static const char *const phases[] = {
 	[RDMANODE_PHASE_RESOLVE] = "while resolving",
+	[RDMANODE_PHASE_ROUTE] = "while resolving the route",
 	[RDMANODE_PHASE_CONNECT] = "while connecting",
 	[RDMANODE_PHASE_ACCEPT] = "while accepting",
 	[RDMANODE_PHASE_OPEN] = "while opening",

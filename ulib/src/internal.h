@@ -12,6 +12,7 @@
 /* The first member of all that rdmanode_close() takes. */
 struct rn_handle {
 	void (*close)(struct rn_handle *handle);
+	uint64_t user;
 };
 
 struct rdmanode {
@@ -25,7 +26,7 @@ struct rdmanode {
 	uint32_t max_data;
 	uint32_t max_reject_data;
 	struct rn_connection *connection;
-	struct rn_device *devices; /* those that a listener's connections share */
+	struct rn_devices *devices; /* a connection's, or those that its connections share */
 	int barrier_timeout_ms;
 	bool in_barrier;
 };
@@ -64,7 +65,8 @@ int rn_await(struct rdmanode *object, enum rdmanode_record_type type,
 enum rn_address_form {
 	RN_HOST,
 	RN_HOST_PORT,
-	RN_LISTEN
+	RN_LISTEN,
+	RN_SOURCE
 };
 
 #define RN_MAX_ADDRESSES 8
@@ -78,7 +80,8 @@ typedef int (*rn_start_fn)(struct rdmanode **object, const struct rdmanode_addr 
 			   void *context, const struct rdmanode_options *options, int timeout_ms);
 
 int rn_reach(struct rdmanode **object, const struct rn_addresses *found, rn_start_fn start,
-	     void *context, const struct rdmanode_options *options, int timeout_ms);
+	     void *context, enum rdmanode_record_type goal, const struct rdmanode_options *options,
+	     int timeout_ms);
 int rn_lookup(struct rn_addresses *found, const char *text, enum rn_address_form form,
 	      struct rdmanode_result *result);
 bool rn_try_next_address(int err);
@@ -92,11 +95,17 @@ __attribute__((format(printf, 3, 4))) int rn_fail(struct rdmanode_result *result
 int rn_check_terms(const struct rdmanode_options *options);
 
 /* connection.c */
+int rn_connection_attach(struct rdmanode *object, struct rdmanode *parent,
+			 const struct rdmanode_options *options);
 int rn_connection_event(struct rdmanode *object, const struct rdmanode_event *event);
-int rn_connection_taken(struct rdmanode *object, struct rdmanode *listener,
-			const struct rdmanode_options *options);
+int rn_connection_offer(struct rdmanode *object, struct rdmanode_cmd_offer *args);
 void rn_connection_stop(struct rdmanode *object);
 void rn_connection_free(struct rdmanode *object);
+int rn_check_tuning(const struct rdmanode_options *options);
+
+/* device.c */
+int rn_devices_share(struct rn_devices **devices, struct rn_devices **from);
+void rn_devices_put(struct rn_devices *devices);
 
 /* key.c */
 int rn_find_secret(char secret[RDMANODE_MAX_SECRET + 1], struct rdmanode_result *result);

@@ -2,23 +2,16 @@
 /* The two ways into a mesh, its barrier and the way out. */
 #include "internal.h"
 
-#define BARRIER_TIMEOUT_MS (30 * 60 * 1000)
-
 static int create(struct rdmanode **mesh, uint32_t rank, uint32_t size,
 		  const struct rdmanode_options *options)
 {
-	int err;
-
 	if (!size || size > RDMANODE_MAX_RANKS)
 		return rn_fail(options->result, -ERANGE, "the size is %u; it must be from 1 to %u",
 			       size, RDMANODE_MAX_RANKS);
 	if (rank >= size)
 		return rn_fail(options->result, -ERANGE, "rank %u is out of range: the size is %u",
 			       rank, size);
-	err = rn_check_terms(options) ?: rn_create(mesh, RDMANODE_MESH, options);
-	if (!err)
-		(*mesh)->barrier_timeout_ms = options->barrier_timeout_ms ?: BARRIER_TIMEOUT_MS;
-	return err;
+	return rn_check_terms(options) ?: rn_create(mesh, RDMANODE_MESH, options);
 }
 
 static int start_join(struct rdmanode **mesh, const struct rdmanode_addr *root, void *context,
@@ -66,7 +59,9 @@ int rdmanode_join(struct rdmanode **mesh, const struct rdmanode_job *job,
 	err = rn_name(&args.job, job->name, options->result);
 	err = err ?: rn_lookup(&found, job->root, RN_HOST, options->result);
 	err = err ?: set_secret(&args, job, secret, options->result);
-	err = err ?: rn_reach(mesh, &found, start_join, &args, options, timeout_ms);
+	err = err   ?:
+		      rn_reach(mesh, &found, start_join, &args, RDMANODE_ESTABLISHED, options,
+			       timeout_ms);
 	explicit_bzero(secret, sizeof(secret));
 	if (err == -EADDRNOTAVAIL && !job->rank)
 		rn_fail(options->result, err,

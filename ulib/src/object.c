@@ -10,6 +10,7 @@
 #include "internal.h"
 
 #define DEVICE "/dev/rdmanode"
+#define BARRIER_TIMEOUT_MS (30 * 60 * 1000)
 /* For a disconnect that nobody waits for. */
 #define DISCONNECT_TIMEOUT_MS 10000
 
@@ -28,8 +29,12 @@ static void close_object(struct rn_handle *handle)
 {
 	struct rdmanode *object = (struct rdmanode *)handle;
 
-	close(object->fd);
+	/* The QP first, so that the peer cannot write once it has heard of the end. */
+	rn_connection_stop(object);
+	if (object->fd >= 0)
+		close(object->fd);
 	rn_connection_free(object);
+	rn_devices_put(object->devices);
 	free(object);
 }
 
@@ -41,21 +46,33 @@ void rdmanode_close(void *object)
 		handle->close(handle);
 }
 
+uint64_t rdmanode_user(const void *object)
+{
+	return ((const struct rn_handle *)object)->user;
+}
+
+void rdmanode_set_user(void *object, uint64_t user)
+{
+	((struct rn_handle *)object)->user = user;
+}
+
 /* Takes over @fd, even if it fails. */
 int rn_wrap(struct rdmanode **object, int fd, enum rdmanode_kind kind,
 	    const struct rdmanode_options *options)
 {
 	*object = calloc(1, sizeof(**object));
 	if (!*object) {
-		close(fd);
+		if (fd >= 0)
+			close(fd);
 		return -ENOMEM;
 	}
-	(*object)->handle.close = close_object;
+	(*object)->handle = (struct rn_handle){ close_object, options->user };
 	(*object)->fd = fd;
 	(*object)->kind = kind;
+	(*object)->barrier_timeout_ms = options->barrier_timeout_ms ?: BARRIER_TIMEOUT_MS;
 	(*object)->nonblocking = options->flags & RDMANODE_NONBLOCK;
 	(*object)->more = options->flags & RDMANODE_MORE ? RDMANODE_CMD_MORE : 0;
-	return 0;
+	return options->node ? rn_devices_share(&(*object)->devices, &options->node->devices) : 0;
 }
 
 int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
@@ -63,7 +80,7 @@ int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 {
 	int fd;
 
-	if (options->flags & ~(RDMANODE_NONBLOCK | RDMANODE_REQUIRE_UID | RDMANODE_MORE))
+	if (options->flags >= 2 * RDMANODE_QP_LATER)
 		return rn_fail(options->result, -EINVAL, "unknown flags %#x", options->flags);
 	if (options->node) {
 		fd = rn_command(options->node, RDMANODE_CMD_CLONE,
@@ -82,8 +99,13 @@ int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 
 int rdmanode_node(struct rdmanode **node)
 {
+	const struct rdmanode_options *options = rn_options(NULL);
+	int err;
+
 	*node = NULL;
-	return rn_create(node, RDMANODE_BLANK, rn_options(NULL));
+	err = rn_create(node, RDMANODE_BLANK, options);
+	/* Now, so that threads can share the node without ever writing to it. */
+	return rn_finish(node, err ?: rn_devices_share(NULL, &(*node)->devices), options);
 }
 
 /* The way out of every call that makes an object: a failure is explained and leaves none. */

@@ -1,49 +1,105 @@
 // SPDX-License-Identifier: MIT
 /* A connection's QP: making it, and moving it as the kernel says. */
-#include <rdma/ib_user_verbs.h>
+#include <fcntl.h>
 
 #include "verbs.h"
 
-#define QUEUE_DEPTH 128
-#define SGES 4
+#define QUEUE_DEPTH 64
+#define BUFFERS 4
 
-int rn_qp_create(struct rn_connection *connection)
+/* The caller's PD if it gave anything that has one, or else the shared one. */
+int rn_qp_find_pd(struct rdmanode *object)
+{
+	struct rn_connection *connection = object->connection;
+	const struct rdmanode_verbs *given = &connection->given;
+	struct ibv_cq *cq = given->send_cq ?: given->recv_cq;
+	struct ibv_pd *pd = given->qp ? given->qp->pd : given->pd;
+	int err = 0;
+
+	if (!pd && given->srq)
+		pd = given->srq->pd;
+	if (!pd)
+		err = rn_devices_pd(object->devices, connection->device, &pd);
+	if (err)
+		return err;
+	if (ibv_get_device_index(pd->context->device) != (int)connection->device ||
+	    (!given->qp && cq && cq->context != pd->context))
+		return -EXDEV;
+	connection->pd = pd;
+	return 0;
+}
+
+static int create_cq(struct rn_connection *connection, uint32_t size)
 {
 	struct ibv_context *context = connection->pd->context;
+
+	connection->channel = ibv_create_comp_channel(context);
+	if (!connection->channel || fcntl(connection->channel->fd, F_SETFL, O_NONBLOCK))
+		return rn_verbs_errno();
+	connection->cq = ibv_create_cq(context, (int)size, NULL, connection->channel, 0);
+	return connection->cq ? 0 : rn_verbs_errno();
+}
+
+static int create_own_qp(struct rn_connection *connection)
+{
+	const struct rdmanode_verbs *given = &connection->given;
 	struct ibv_qp_init_attr shape = {
-		.qp_type = IBV_QPT_RC,
-		.cap = { .max_send_wr = QUEUE_DEPTH,
-			 .max_recv_wr = QUEUE_DEPTH,
-			 .max_send_sge = SGES,
-			 .max_recv_sge = SGES },
+		.send_cq = given->send_cq ?: given->recv_cq,
+		.recv_cq = given->recv_cq ?: given->send_cq,
+		.srq = given->srq,
+		.qp_type = connection->datagram ? IBV_QPT_UD : IBV_QPT_RC,
+		.cap.max_send_wr = given->send_depth ?: QUEUE_DEPTH,
+		.cap.max_recv_wr = given->srq	     ? 0 :
+				   given->recv_depth ?:
+						       QUEUE_DEPTH,
+		.cap.max_send_sge = given->max_buffers ?: BUFFERS,
+		.cap.max_recv_sge = given->max_buffers ?: BUFFERS,
+		.cap.max_inline_data = given->max_inline,
 	};
 
-	connection->completions = ibv_create_comp_channel(context);
-	if (!connection->completions)
-		return rn_verbs_errno();
-	connection->send_cq = ibv_create_cq(context, QUEUE_DEPTH, NULL, connection->completions, 0);
-	if (!connection->send_cq)
-		return rn_verbs_errno();
-	connection->recv_cq = ibv_create_cq(context, QUEUE_DEPTH, NULL, connection->completions, 0);
-	if (!connection->recv_cq)
-		return rn_verbs_errno();
+	if (!shape.send_cq) {
+		/* Providers round the depths up, by less than twice. */
+		int err = create_cq(connection, 2 * (shape.cap.max_send_wr +
+						     (given->recv_depth ?: QUEUE_DEPTH)));
 
-	shape.send_cq = connection->send_cq;
-	shape.recv_cq = connection->recv_cq;
+		if (err)
+			return err;
+		shape.send_cq = connection->cq;
+		shape.recv_cq = connection->cq;
+	}
+	connection->max_buffers = shape.cap.max_send_sge;
 	connection->qp = ibv_create_qp(connection->pd, &shape);
 	return connection->qp ? 0 : rn_verbs_errno();
 }
 
+/* A failure leaves no QP, so the caller may try again with other verbs objects. */
+int rn_qp_create(struct rdmanode *object)
+{
+	struct rn_connection *connection = object->connection;
+	int err = rn_qp_find_pd(object);
+
+	if (err)
+		return err;
+	connection->max_buffers = RDMANODE_MAX_BUFFERS;
+	connection->qp = connection->given.qp;
+	err = connection->qp ? 0 : create_own_qp(connection);
+	err = err ?: rn_qp_apply_steps(connection);
+	if (err)
+		rn_qp_destroy(connection);
+	return err;
+}
+
 void rn_qp_destroy(struct rn_connection *connection)
 {
-	if (connection->qp)
+	if (connection->qp && !connection->given.qp)
 		ibv_destroy_qp(connection->qp);
-	if (connection->recv_cq)
-		ibv_destroy_cq(connection->recv_cq);
-	if (connection->send_cq)
-		ibv_destroy_cq(connection->send_cq);
-	if (connection->completions)
-		ibv_destroy_comp_channel(connection->completions);
+	if (connection->cq)
+		ibv_destroy_cq(connection->cq);
+	if (connection->channel)
+		ibv_destroy_comp_channel(connection->channel);
+	connection->qp = NULL;
+	connection->cq = NULL;
+	connection->channel = NULL;
 }
 
 static struct ibv_ah_attr path_of(const struct ib_uverbs_ah_attr *from)
@@ -65,15 +121,26 @@ static struct ibv_ah_attr path_of(const struct ib_uverbs_ah_attr *from)
 	return path;
 }
 
-int rn_qp_apply(struct ibv_qp *qp, const struct rdmanode_report *report)
+static int aim(struct rn_connection *connection, const struct ib_uverbs_qp_attr *peer)
 {
-	const struct ib_uverbs_qp_attr *step = (const void *)((const char *)report + report->size);
+	struct ibv_ah_attr path = path_of(&peer->ah_attr);
 
-	for (uint32_t i = 0; i < report->qp_steps; i++, step++) {
+	connection->ah = ibv_create_ah(connection->pd, &path);
+	connection->peer_qp = peer->dest_qp_num;
+	connection->qkey = peer->qkey;
+	return connection->ah ? 0 : rn_verbs_errno();
+}
+
+int rn_qp_apply_steps(struct rn_connection *connection)
+{
+	const struct ib_uverbs_qp_attr *step = connection->steps;
+
+	for (; step < connection->steps + connection->nr_steps; step++) {
 		struct ibv_qp_attr attr = {
 			.qp_state = step->qp_state,
 			.path_mtu = step->path_mtu,
 			.path_mig_state = step->path_mig_state,
+			.qkey = step->qkey,
 			.rq_psn = step->rq_psn,
 			.sq_psn = step->sq_psn,
 			.dest_qp_num = step->dest_qp_num,
@@ -92,10 +159,15 @@ int rn_qp_apply(struct ibv_qp *qp, const struct rdmanode_report *report)
 			.alt_port_num = step->alt_port_num,
 			.alt_timeout = step->alt_timeout,
 		};
-		int err = ibv_modify_qp(qp, &attr, (int)step->qp_attr_mask);
+		int mask = (int)step->qp_attr_mask;
+		int err = mask ? -ibv_modify_qp(connection->qp, &attr, mask) :
+				 aim(connection, step);
 
 		if (err)
-			return -err;
+			return err;
+		if (mask & IBV_QP_QKEY)
+			connection->qkey = step->qkey;
 	}
+	connection->nr_steps = 0;
 	return 0;
 }

@@ -22,7 +22,8 @@ static void close_region(struct rn_handle *handle)
 {
 	struct rdmanode_region *region = (struct rdmanode_region *)handle;
 
-	ibv_dereg_mr(region->mr);
+	if (region->own)
+		ibv_dereg_mr(region->mr);
 	free(region);
 }
 
@@ -38,30 +39,61 @@ static int register_errno(void)
 	return err;
 }
 
+static int verbs_access(const struct ibv_pd *pd, size_t len, unsigned int access)
+{
+	if (!pd || !len || access >= 2 * RDMANODE_READ_ONLY ||
+	    (access & RDMANODE_READ_ONLY &&
+	     access & (RDMANODE_REMOTE_WRITE | RDMANODE_REMOTE_ATOMIC)))
+		return -EINVAL;
+	return (access & RDMANODE_READ_ONLY ? 0 : IBV_ACCESS_LOCAL_WRITE) |
+	       (access & RDMANODE_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
+	       (access & RDMANODE_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+	       (access & RDMANODE_REMOTE_ATOMIC ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+}
+
+int rdmanode_wrap_mr(struct rdmanode_region **region, struct ibv_mr *mr)
+{
+	*region = mr ? malloc(sizeof(**region)) : NULL;
+	if (!*region)
+		return mr ? -ENOMEM : -EINVAL;
+	**region = (struct rdmanode_region){ .handle.close = close_region,
+					     .mr = mr,
+					     .address = (uintptr_t)mr->addr };
+	return 0;
+}
+
+static int own_mr(struct rdmanode_region **region, struct ibv_mr *mr, uint64_t address)
+{
+	int err = mr ? rdmanode_wrap_mr(region, mr) : register_errno();
+
+	if (!err && *region) {
+		(*region)->own = true;
+		(*region)->address = address;
+	} else if (mr) {
+		ibv_dereg_mr(mr);
+	}
+	return err;
+}
+
 int rdmanode_register(struct rdmanode_region **region, struct ibv_pd *pd, void *memory, size_t len,
 		      unsigned int access)
 {
-	unsigned int flags = IBV_ACCESS_LOCAL_WRITE;
-	struct ibv_mr *mr;
+	int flags = verbs_access(pd, len, access);
 
 	*region = NULL;
-	if (!pd || !len || access & ~(RDMANODE_REMOTE_WRITE | RDMANODE_REMOTE_READ))
-		return -EINVAL;
-	if (access & RDMANODE_REMOTE_WRITE)
-		flags |= IBV_ACCESS_REMOTE_WRITE;
-	if (access & RDMANODE_REMOTE_READ)
-		flags |= IBV_ACCESS_REMOTE_READ;
+	return flags < 0 ? flags :
+			   own_mr(region, ibv_reg_mr(pd, memory, len, flags), (uintptr_t)memory);
+}
 
-	mr = ibv_reg_mr(pd, memory, len, flags);
-	if (!mr)
-		return register_errno();
-	*region = malloc(sizeof(**region));
-	if (!*region) {
-		ibv_dereg_mr(mr);
-		return -ENOMEM;
-	}
-	**region = (struct rdmanode_region){ .handle.close = close_region, .mr = mr };
-	return 0;
+int rdmanode_register_dmabuf(struct rdmanode_region **region, struct ibv_pd *pd, int fd,
+			     uint64_t offset, size_t len, unsigned int access)
+{
+	int flags = verbs_access(pd, len, access);
+
+	*region = NULL;
+	return flags < 0 ? flags :
+			   own_mr(region, ibv_reg_dmabuf_mr(pd, offset, len, offset, fd, flags),
+				  offset);
 }
 
 struct ibv_mr *rdmanode_mr(const struct rdmanode_region *region)
@@ -72,7 +104,7 @@ struct ibv_mr *rdmanode_mr(const struct rdmanode_region *region)
 struct rdmanode_remote rdmanode_remote(const struct rdmanode_region *region)
 {
 	return (struct rdmanode_remote){
-		.address = (uintptr_t)region->mr->addr,
+		.address = region->address,
 		.len = region->mr->length,
 		.key = region->mr->rkey,
 	};

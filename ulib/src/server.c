@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The passive side: listeners, servers, and the requests that they take. */
-#include <infiniband/verbs.h>
 #include <poll.h>
 
 #include "internal.h"
@@ -21,14 +20,20 @@ int rdmanode_listen(struct rdmanode **listener, const char *address,
 
 	*listener = NULL;
 	options = rn_options(options);
-	err = check_backlog(options) ?: rn_lookup(&found, address, RN_LISTEN, options->result);
+	err = check_backlog(options) ?: rn_check_tuning(options);
+	err = err ?: rn_lookup(&found, address, RN_LISTEN, options->result);
 	err = err ?: rn_create(listener, RDMANODE_LISTENER, options);
 	if (err)
 		return rn_finish(listener, err, options);
 
 	for (int i = 0; i < found.count && (!i || rn_try_next_address(err)); i++) {
-		args = (struct rdmanode_cmd_listen){ .backlog = options->backlog,
-						     .local = found.addr[i] };
+		args = (struct rdmanode_cmd_listen){
+			.flags = options->flags & RDMANODE_REUSE_ADDRESS ? RDMANODE_BIND_REUSE : 0,
+			.backlog = options->backlog,
+			.local = found.addr[i],
+			.tuning = options->tuning,
+			.space = options->space,
+		};
 		err = rn_command(*listener, RDMANODE_CMD_LISTEN, &args);
 	}
 	if (!err && options->result)
@@ -44,6 +49,7 @@ int rdmanode_serve(struct rdmanode **server, const char *name,
 
 	*server = NULL;
 	options = rn_options(options);
+	args.flags = options->flags & RDMANODE_TAKE_DIRECT ? RDMANODE_ALLOW_DIRECT : 0;
 	args.backlog = options->backlog;
 	args.max_message = options->max_message;
 	args.window = options->window;
@@ -68,14 +74,14 @@ static int take_fd(struct rdmanode *from, int timeout_ms)
 		if (ret < 0)
 			return ret;
 		if (ret & POLLHUP)
-			return rn_why_ended(from);
+			return rn_why_ended(from) ?: -ESHUTDOWN;
 	}
 }
 
 int rdmanode_take(struct rdmanode **request, struct rdmanode *from,
 		  const struct rdmanode_options *options, int timeout_ms)
 {
-	bool connection = from->kind == RDMANODE_LISTENER;
+	bool connection = from->kind != RDMANODE_SERVER;
 	int fd = take_fd(from, timeout_ms), err;
 
 	*request = NULL;
@@ -88,24 +94,26 @@ int rdmanode_take(struct rdmanode **request, struct rdmanode *from,
 	}
 	err = rn_wrap(request, fd, connection ? RDMANODE_CONNECTION : RDMANODE_CHANNEL, options);
 	if (!err && connection)
-		err = rn_connection_taken(*request, from, options);
+		err = rn_connection_attach(*request, from, options);
+	else if (!err && from->devices && !options->node)
+		err = rn_devices_share(&(*request)->devices, &from->devices);
 	err = err ?: rn_await(*request, RDMANODE_REQUEST, options->result);
 	return rn_finish(request, err, options);
 }
 
 int rdmanode_accept(struct rdmanode *request, const void *data, size_t len, int timeout_ms)
 {
-	struct ibv_qp *qp = rdmanode_qp(request);
 	struct rdmanode_cmd_offer args = {
-		.flags = request->more,
+		/* A call that waits for the answer must not hold its own question back. */
+		.flags = request->connection && !request->nonblocking ? 0 : request->more,
 		.timeout_ms = timeout_ms,
-		.qp_num = qp ? qp->qp_num : 0,
 		.data_len = rn_len32(len),
 		.data = (uintptr_t)data,
 	};
-	int err = rn_command(request, RDMANODE_CMD_ACCEPT, &args);
+	int err = request->connection ? rn_connection_offer(request, &args) : 0;
 
-	if (err || !qp || request->nonblocking)
+	err = err ?: rn_command(request, RDMANODE_CMD_ACCEPT, &args);
+	if (err || !request->connection || request->nonblocking)
 		return err;
 	return rn_await(request, RDMANODE_ESTABLISHED, NULL);
 }

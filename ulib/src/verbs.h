@@ -4,44 +4,69 @@
 #define RN_VERBS_H
 
 #include <infiniband/verbs.h>
-#include <stdatomic.h>
+#include <rdma/ib_user_verbs.h>
 
 #include "internal.h"
 
-/* An open device and its PD, shared by a listener and the connections that it took. */
-struct rn_device {
-	atomic_uint users;
-	struct ibv_pd *pd;
-	struct rn_device *next; /* in the listener's list */
-};
-
 struct rn_connection {
-	struct rdmanode *listener; /* only while it is being taken */
-	struct rn_device *device; /* NULL with the caller's PD */
+	struct rdmanode_verbs given;
 	struct ibv_pd *pd;
-	struct ibv_comp_channel *completions;
-	struct ibv_cq *send_cq;
-	struct ibv_cq *recv_cq;
 	struct ibv_qp *qp;
+	/* The library's own, for what the caller gave no CQ for. */
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *cq;
+	uint32_t max_buffers;
 	bool stopped;
+
+	/* From the last event. The steps wait here until there is a QP. */
+	uint32_t device;
+	uint32_t port;
+	bool datagram;
+	uint32_t nr_steps;
+	struct ib_uverbs_qp_attr steps[RDMANODE_MAX_QP_STEPS];
+
+	/* Where a datagram connection sends. */
+	struct ibv_ah *ah;
+	uint32_t peer_qp;
+	uint32_t qkey;
+
+	/* Unless the caller takes each step itself, what the connect is to say. */
+	bool stepwise;
 	struct rn_deadline deadline;
 	size_t data_len;
 	uint8_t data[UINT8_MAX];
+
+	/* Work that is posted, and completions that were polled while waiting for another. */
+	size_t posted;
+	struct rdmanode_completion *early;
+	size_t early_first, early_end, early_size;
+	int hidden_error;
+	bool armed;
+	bool has_atomics;
 };
 
 struct rdmanode_region {
 	struct rn_handle handle;
 	struct ibv_mr *mr;
+	uint64_t address;
+	bool own;
 };
 
 /* device.c */
-int rn_device_get(struct rn_device **device, struct rn_device **shared, uint32_t index);
-void rn_device_put(struct rn_device *device);
+int rn_devices_pd(struct rn_devices *devices, uint32_t index, struct ibv_pd **pd);
+struct ibv_pd *rn_devices_give_up(struct rn_devices *devices, struct ibv_pd *pd);
 
 /* qp.c */
-int rn_qp_create(struct rn_connection *connection);
-int rn_qp_apply(struct ibv_qp *qp, const struct rdmanode_report *report);
+int rn_qp_find_pd(struct rdmanode *object);
+int rn_qp_create(struct rdmanode *object);
+int rn_qp_apply_steps(struct rn_connection *connection);
 void rn_qp_destroy(struct rn_connection *connection);
+
+/* The wr_id of work that the library posts for itself, whose completion nobody is to see. */
+static inline uint64_t rn_hidden_id(const struct rn_connection *connection)
+{
+	return (uintptr_t)&connection->posted;
+}
 
 /* For a verbs call that returned NULL. Not every provider sets errno. */
 static inline int rn_verbs_errno(void)

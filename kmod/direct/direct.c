@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A channel as cm's transport: the ends swap QP numbers, and borrow the path of the link. */
+#include <linux/random.h>
+
+#include "base/status.h"
+#include "direct/direct.h"
+
+#define PSN_MASK 0xffffff
+
+static struct rn_direct *direct_of(struct rn_cm *cm)
+{
+	return container_of(cm, struct rn_direct, cm);
+}
+
+static const struct rn_link_path *link_path(const struct rn_hub *hub)
+{
+	return &hub->channel->slot.trunk->path;
+}
+
+/* Adds the connection's name, and the first @len bytes of its offer's private data. */
+int rn_direct_send(struct rn_direct *direct, struct rn_signal signal, u32 len)
+{
+	bool more = direct->cm.more && signal.type != RN_SIGNAL_END &&
+		    signal.type != RN_SIGNAL_PORT;
+
+	signal.from_asker = direct->asker;
+	signal.id = cpu_to_le32(direct->id);
+	direct->known = signal.type != RN_SIGNAL_END;
+	return rn_channel_signal(direct->hub->channel, &signal, sizeof(signal),
+				 direct->cm.offer.data, len, more);
+}
+
+static int send_offer(struct rn_direct *direct, enum rn_signal_type type)
+{
+	const struct rn_cm_message *offer = &direct->cm.offer;
+	struct rn_signal signal = {
+		.type = type,
+		.reads_in = offer->reads_in,
+		.reads_out = offer->reads_out,
+		.qp_num = cpu_to_le32(offer->qp_num),
+		.psn = cpu_to_le32(direct->psn),
+		.rnr_retries = direct->cm.tuning.rnr_retries,
+	};
+
+	return rn_direct_send(direct, signal, offer->len);
+}
+
+static int send_end(struct rn_direct *direct, enum rn_reason reason, u32 len)
+{
+	return rn_direct_send(direct, (struct rn_signal){ .type = RN_SIGNAL_END, .reason = reason },
+			      len);
+}
+
+static void learn_path(struct rn_cm *cm)
+{
+	cm->local = direct_of(cm)->local;
+	cm->path = direct_of(cm)->path;
+	cm->path.flags = 0;
+	cm->path.max_connect_data = RDMANODE_MAX_DIRECT_DATA;
+	cm->path.max_accept_data = RDMANODE_MAX_DIRECT_DATA;
+	cm->path.max_reject_data = RDMANODE_MAX_DIRECT_DATA;
+}
+
+static int qp_steps(struct rn_cm *cm, struct ib_uverbs_qp_attr *steps)
+{
+	struct ib_uverbs_qp_attr *init = &steps[0], *rtr = &steps[1], *rts = &steps[2];
+	struct rn_direct *direct = direct_of(cm);
+
+	if (!direct->borrows)
+		return rn_fallback_qp_steps(direct, steps);
+	memcpy(steps, link_path(direct->hub)->steps, RDMANODE_MAX_QP_STEPS * sizeof(*steps));
+	init->qp_access_flags = IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |
+				IB_ACCESS_REMOTE_ATOMIC;
+	if (cm->state == RN_CM_RESOLVED)
+		return 1;
+
+	rn_cm_read_depths(cm, &rtr->max_dest_rd_atomic, &rts->max_rd_atomic);
+	/* With the link's flow label, every QP would share its way through the fabric. */
+	rtr->ah_attr.grh.flow_label = 0;
+	rtr->dest_qp_num = cm->said.qp_num;
+	rtr->rq_psn = le32_to_cpu(direct->heard.psn) & PSN_MASK;
+	rtr->min_rnr_timer = cm->tuning.rnr_timer;
+	rts->sq_psn = direct->psn;
+	rts->retry_cnt = cm->tuning.retries;
+	rts->rnr_retry = direct->heard.rnr_retries & 7;
+	if (cm->tuning.set & RDMANODE_TUNE_ACK_TIMEOUT)
+		rts->timeout = cm->tuning.ack_timeout;
+	if (cm->tuning.set & RDMANODE_TUNE_TOS)
+		rtr->ah_attr.grh.traffic_class = cm->tuning.tos;
+	return RDMANODE_MAX_QP_STEPS;
+}
+
+static int nudge(struct rn_cm *cm)
+{
+	return rn_fallback_start(direct_of(cm));
+}
+
+static int connect(struct rn_cm *cm)
+{
+	return send_offer(direct_of(cm), RN_SIGNAL_REQUEST);
+}
+
+static int accept(struct rn_cm *cm)
+{
+	struct rn_direct *direct = direct_of(cm);
+
+	return (direct->borrows ? 0 : rn_fallback_accept(direct)) ?:
+		       send_offer(direct, RN_SIGNAL_ACCEPT);
+}
+
+static int ready(struct rn_cm *cm)
+{
+	struct rn_direct *direct = direct_of(cm);
+
+	if (!direct->borrows)
+		return rn_fallback_ready(direct);
+	return rn_direct_send(direct, (struct rn_signal){ .type = RN_SIGNAL_READY }, 0);
+}
+
+static int reject(struct rn_cm *cm)
+{
+	return send_end(direct_of(cm), RN_REASON_REJECTED, cm->offer.len);
+}
+
+static int disconnect(struct rn_cm *cm)
+{
+	return send_end(direct_of(cm), RN_REASON_NONE, 0);
+}
+
+static void destroy(struct rn_cm *cm)
+{
+	struct rn_direct *direct = direct_of(cm);
+	int err = -cm->status.error;
+
+	/* Our own reasons would mislead: the peer did not time out, and was not cancelled. */
+	if (direct->known)
+		send_end(direct, err == -ETIMEDOUT ? RN_REASON_GONE : rn_reason(err), 0);
+	rn_fallback_stop(direct);
+	rn_hub_remove(direct);
+}
+
+static const struct rn_cm_transport transport = {
+	.learn_path = learn_path,
+	.qp_steps = qp_steps,
+	.nudge = nudge,
+	.connect = connect,
+	.accept = accept,
+	.reject = reject,
+	.ready = ready,
+	.disconnect = disconnect,
+	.destroy = destroy,
+};
+
+/* A request gets its descriptor's object only once there is something to show. */
+static int offer_request(struct rn_direct *direct)
+{
+	struct rn_object *object = rn_object_create(direct->base.owner, GFP_KERNEL);
+	int err;
+
+	if (!object)
+		return -ENOMEM;
+	rn_connection_show(&direct->base, object);
+	err = rn_connection_report(&direct->base, GFP_KERNEL) ?: rn_hub_offer(direct, object);
+	if (err) {
+		direct->base.object = NULL;
+		rn_object_free(object);
+		rn_connection_put(&direct->base);
+	}
+	return err;
+}
+
+static int cm_changed(struct rn_cm *cm)
+{
+	struct rn_direct *direct = direct_of(cm);
+
+	if (cm->state == RN_CM_REQUESTED)
+		return offer_request(direct);
+	return rn_connection_report(&direct->base, GFP_KERNEL);
+}
+
+static void cm_released(struct rn_cm *cm)
+{
+	rn_hub_put(direct_of(cm)->hub);
+	rn_connection_put(&direct_of(cm)->base);
+}
+
+static const struct rn_cm_ops cm_ops = { .changed = cm_changed, .released = cm_released };
+
+struct rn_direct *rn_direct_create(struct rn_hub *hub, bool asker,
+				   const struct rdmanode_tuning *tuning, gfp_t gfp)
+{
+	struct rn_direct *direct = rn_connection_create(hub->owner, sizeof(*direct), gfp);
+	const struct rn_link_path *link = link_path(hub);
+
+	if (IS_ERR(direct))
+		return direct;
+	rn_cm_init(&direct->cm, &cm_ops, &transport, tuning);
+	direct->cm.status = rn_status(0, asker ? RDMANODE_PHASE_CONNECT : RDMANODE_PHASE_ACCEPT,
+				      &hub->channel->peer);
+	direct->base.cm = &direct->cm;
+	direct->hub = hub;
+	direct->asker = asker;
+	direct->psn = get_random_u32() & PSN_MASK;
+	direct->borrows = link->lends;
+	direct->path = link->device;
+	direct->local = link->local;
+	return direct;
+}
+
+/* Makes the object of a new connection over an open channel. RESOLVED is its first event. */
+struct rn_object *rn_direct_ask(struct rn_hub *hub, const struct rdmanode_tuning *tuning)
+{
+	struct rn_direct *direct = rn_direct_create(hub, true, tuning, GFP_KERNEL);
+	struct rn_object *object;
+	int err = 0;
+
+	if (IS_ERR(direct))
+		return ERR_CAST(direct);
+	object = rn_object_create(hub->owner, GFP_KERNEL);
+	if (!object)
+		err = -ENOMEM;
+	else if (!direct->borrows)
+		err = rn_rdma_find_device(hub->owner->net, &direct->local, &direct->path);
+	if (err)
+		goto free;
+
+	/* Once it is in the hub it can end, so everything must be in place. */
+	rn_connection_show(&direct->base, object);
+	learn_path(&direct->cm);
+	direct->cm.state = RN_CM_RESOLVED;
+	mutex_lock(&direct->cm.lock);
+	err = rn_connection_report(&direct->base, GFP_KERNEL) ?: rn_hub_add(direct);
+	if (!err) {
+		kref_get(&hub->ref);
+		rn_cm_commit();
+	}
+	mutex_unlock(&direct->cm.lock);
+	if (!err)
+		return object;
+free:
+	if (object)
+		rn_object_free(object);
+	rn_connection_free(&direct->base);
+	return ERR_PTR(err);
+}

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * With no path to borrow (iWARP, or one host), the QPs are connected by a CM exchange. The end
+ * that was asked listens on a spare port, and takes the one request that has its token.
+ */
+#include <crypto/algapi.h>
+#include <linux/random.h>
+
+#include "base/addr.h"
+#include "direct/direct.h"
+
+/* How long a listener waits for its request. */
+#define PATIENCE_MS 60000
+
+static struct rn_direct *direct_of(struct rn_cm *inner)
+{
+	return container_of(inner, struct rn_direct, inner.cm);
+}
+
+/* The inner lock nests within the outer one, so the inner connection only ever posts. */
+static int inner_changed(struct rn_cm *inner)
+{
+	struct rn_direct *direct = direct_of(inner);
+	int err = -inner->status.error;
+	struct rn_cm_offer offer = {
+		.qp_num = direct->cm.offer.qp_num,
+		.srq = direct->cm.offer.srq,
+		.data = direct->port.token,
+		.len = sizeof(direct->port.token),
+		.timeout_ms = RDMANODE_FOREVER,
+	};
+
+	switch (inner->state) {
+	case RN_CM_RESOLVED:
+		return inner->path.device == direct->path.device ? rn_cm_connect(inner, &offer) :
+								   -EXDEV;
+	case RN_CM_ACCEPTED:
+		spin_lock_bh(&direct->hub->lock);
+		direct->inner_accepted = true;
+		rn_hub_join_accepts(direct);
+		spin_unlock_bh(&direct->hub->lock);
+		return 0;
+	case RN_CM_ESTABLISHED:
+		rn_cm_post(&direct->cm, RN_CM_GOT_READY, NULL);
+		return 0;
+	default:
+		/* If the peer ended it, the channel will say why. */
+		if (err != -ENOTCONN && err != -ECONNABORTED && err != -ECONNRESET)
+			rn_cm_abort(&direct->cm, err, inner->status.transport);
+		return 0;
+	}
+}
+
+static void inner_released(struct rn_cm *inner)
+{
+	rn_hub_put(direct_of(inner)->hub);
+	rn_connection_put(&direct_of(inner)->base);
+}
+
+static const struct rn_cm_ops inner_ops = { .changed = inner_changed, .released = inner_released };
+
+static void prepare_inner(struct rn_direct *direct)
+{
+	static struct lock_class_key inner_lock;
+
+	rn_rdma_init(&direct->inner, &inner_ops, &direct->cm.tuning);
+	lockdep_set_class(&direct->inner.cm.lock, &inner_lock);
+	kref_get(&direct->base.ref);
+	kref_get(&direct->hub->ref);
+}
+
+static int request(struct rn_rdma_listener *listener, struct rn_rdma_request *request)
+{
+	struct rn_direct *direct = container_of(listener, struct rn_direct, listener);
+	const struct rdma_conn_param *param = request->param;
+
+	if (param->private_data_len < sizeof(direct->port.token) ||
+	    crypto_memneq(param->private_data, direct->port.token, sizeof(direct->port.token)) ||
+	    test_and_set_bit(0, &direct->claimed))
+		return -EACCES;
+	prepare_inner(direct);
+	rn_rdma_adopt(&direct->inner, request);
+	direct->path = direct->inner.cm.path;
+	direct->has_inner = true;
+	rn_cm_post(&direct->cm, RN_CM_GOT_REQUEST, NULL);
+	return 0;
+}
+
+static int listen(struct rn_direct *direct)
+{
+	struct rn_rdma_binding binding = { .net = direct->base.owner->net };
+	int err = rn_rdma_find_device(binding.net, &direct->local, &direct->path);
+
+	binding.local = direct->local;
+	direct->listener.request = request;
+	direct->port.type = RN_SIGNAL_PORT;
+	get_random_bytes(direct->port.token, sizeof(direct->port.token));
+	err = err ?: rn_rdma_listen(&direct->listener, &binding, 1);
+	if (err)
+		return err;
+	direct->listening = true;
+	direct->port.port = cpu_to_le16(binding.local.port);
+	rn_cm_set_deadline(&direct->cm, PATIENCE_MS);
+	return rn_direct_send(direct, direct->port, 0);
+}
+
+static int dial(struct rn_direct *direct)
+{
+	struct rn_rdma_binding binding = { .net = direct->base.owner->net, .local = direct->local };
+	struct rdmanode_addr peer = direct->hub->channel->slot.trunk->peer;
+	int err;
+
+	if (direct->cm.state != RN_CM_CONNECTING)
+		return -EPROTO;
+	/* On one host both ends have found the same address. */
+	if (rn_addr_is_loopback(&peer))
+		peer = direct->local;
+	peer.port = le16_to_cpu(direct->port.port);
+	prepare_inner(direct);
+	err = rn_rdma_resolve(&direct->inner, &binding, &peer, RDMANODE_FOREVER);
+	if (err)
+		inner_released(&direct->inner.cm);
+	direct->has_inner = !err;
+	return err;
+}
+
+int rn_fallback_start(struct rn_direct *direct)
+{
+	return direct->asker ? dial(direct) : listen(direct);
+}
+
+int rn_fallback_qp_steps(struct rn_direct *direct, struct ib_uverbs_qp_attr *steps)
+{
+	struct rn_cm *inner = &direct->inner.cm;
+
+	/* There is no CM id yet, but the QP must be able to take receives. */
+	if (direct->cm.state == RN_CM_RESOLVED) {
+		steps->qp_state = IB_QPS_INIT;
+		steps->port_num = direct->path.port;
+		steps->qp_attr_mask = IB_QP_STATE | IB_QP_PORT | IB_QP_ACCESS_FLAGS |
+				      (direct->path.iwarp ? 0 : IB_QP_PKEY_INDEX);
+		return 1;
+	}
+	guard(mutex)(&inner->lock);
+	return inner->state == RN_CM_ENDED ? -ECONNRESET : inner->transport->qp_steps(inner, steps);
+}
+
+int rn_fallback_accept(struct rn_direct *direct)
+{
+	struct rn_cm_offer offer = {
+		.qp_num = direct->cm.offer.qp_num,
+		.srq = direct->cm.offer.srq,
+		.timeout_ms = RDMANODE_FOREVER,
+	};
+
+	guard(mutex)(&direct->inner.cm.lock);
+	return rn_cm_accept(&direct->inner.cm, &offer) ? -ECONNRESET : 0;
+}
+
+int rn_fallback_ready(struct rn_direct *direct)
+{
+	guard(mutex)(&direct->inner.cm.lock);
+	return rn_cm_ready(&direct->inner.cm) ? -ECONNRESET : 0;
+}
+
+void rn_fallback_stop(struct rn_direct *direct)
+{
+	if (direct->listening)
+		rn_rdma_unlisten(&direct->listener);
+	if (direct->has_inner)
+		rn_cm_abort(&direct->inner.cm, -ECANCELED, 0);
+}

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Finds the connection that a signal is for, and holds the requests that nobody has taken. */
+#include "direct/direct.h"
+
+#define XA_GFP (GFP_ATOMIC | __GFP_NOWARN)
+
+struct rn_hub *rn_hub_create(struct rn_object *host, bool takes, gfp_t gfp)
+{
+	struct rn_hub *hub = rn_owner_zalloc(host->owner, sizeof(*hub), gfp);
+
+	if (!hub)
+		return NULL;
+	kref_init(&hub->ref);
+	hub->owner = rn_owner_get(host->owner);
+	hub->takes = takes;
+	rn_backlog_init(&hub->backlog, host, 0);
+	spin_lock_init(&hub->lock);
+	xa_init_flags(&hub->asked, XA_FLAGS_ALLOC);
+	xa_init(&hub->answered);
+	return hub;
+}
+
+/* Whoever first knows the channel says so: the open command, or a callback that overtook it. */
+void rn_hub_set_channel(struct rn_hub *hub, struct rn_channel *channel)
+{
+	if (hub && !cmpxchg(&hub->channel, NULL, channel))
+		rn_channel_get(channel);
+}
+
+static void free_hub(struct kref *ref)
+{
+	struct rn_hub *hub = container_of(ref, struct rn_hub, ref);
+
+	if (hub->channel)
+		rn_channel_put(hub->channel);
+	rn_owner_put(hub->owner);
+	kfree(hub);
+}
+
+void rn_hub_put(struct rn_hub *hub)
+{
+	if (hub)
+		kref_put(&hub->ref, free_hub);
+}
+
+/* A connection ends when its channel does, and never cleanly that way. */
+void rn_hub_end(struct rn_hub *hub, int err)
+{
+	struct rn_direct *direct;
+	unsigned long id;
+
+	if (!hub)
+		return;
+	spin_lock_bh(&hub->lock);
+	hub->err = hub->err ?: err ?: -ECONNRESET;
+	xa_for_each(&hub->asked, id, direct) rn_cm_abort(&direct->cm, hub->err, 0);
+	xa_for_each(&hub->answered, id, direct) rn_cm_abort(&direct->cm, hub->err, 0);
+	spin_unlock_bh(&hub->lock);
+}
+
+/* The channel has been closed. */
+void rn_hub_release(struct rn_hub *hub)
+{
+	if (!hub)
+		return;
+	rn_hub_end(hub, -ECANCELED);
+	rn_backlog_release(&hub->backlog);
+	rn_hub_put(hub);
+}
+
+/* Gives a connection that this end asks for its number. */
+int rn_hub_add(struct rn_direct *direct)
+{
+	struct rn_hub *hub = direct->hub;
+	int err;
+
+	/* Numbers go round slowly, so a late signal finds no successor. */
+	spin_lock_bh(&hub->lock);
+	err = hub->err ? -EPIPE :
+			 xa_alloc_cyclic(&hub->asked, &direct->id, direct,
+					 XA_LIMIT(0, RN_DIRECT_MAX_ID), &hub->next_id, XA_GFP);
+	spin_unlock_bh(&hub->lock);
+	return min(err, 0);
+}
+
+static void stop_arriving(struct rn_direct *direct)
+{
+	direct->hub->arriving -= direct->arriving;
+	direct->arriving = false;
+}
+
+int rn_hub_offer(struct rn_direct *direct, struct rn_object *object)
+{
+	struct rn_hub *hub = direct->hub;
+	int err;
+
+	spin_lock_bh(&hub->lock);
+	stop_arriving(direct);
+	/* Nothing may be queued behind the channel's end, or for a host that has gone. */
+	err = hub->err ?: rn_backlog_offer(&hub->backlog, object);
+	spin_unlock_bh(&hub->lock);
+	return err;
+}
+
+void rn_hub_remove(struct rn_direct *direct)
+{
+	struct rn_hub *hub = direct->hub;
+
+	spin_lock_bh(&hub->lock);
+	stop_arriving(direct);
+	xa_erase(direct->asker ? &hub->asked : &hub->answered, direct->id);
+	spin_unlock_bh(&hub->lock);
+}
+
+/* The accept's private data comes by the channel and, in the fallback, its QP's by the CM. */
+void rn_hub_join_accepts(struct rn_direct *direct)
+{
+	lockdep_assert_held(&direct->hub->lock);
+	if (direct->heard.type && (direct->borrows || direct->inner_accepted))
+		rn_cm_post(&direct->cm, RN_CM_GOT_ACCEPT, &direct->answer);
+}
+
+static void read_message(struct rn_cm_message *said, const struct rn_signal *signal, u32 len)
+{
+	*said = (struct rn_cm_message){
+		.qp_num = le32_to_cpu(signal->qp_num) & IB_QPN_MASK,
+		.reads_in = signal->reads_out,
+		.reads_out = signal->reads_in,
+		.len = len,
+	};
+	memcpy(said->data, signal + 1, len);
+}
+
+static int admit(struct rn_hub *hub, const struct rn_signal *signal, u32 len)
+{
+	struct rn_direct *direct;
+	int err;
+
+	if (hub->arriving + READ_ONCE(hub->backlog.len) >= hub->backlog.limit)
+		return -EBUSY;
+	direct = rn_direct_create(hub, false, NULL, GFP_ATOMIC);
+	if (IS_ERR(direct))
+		return PTR_ERR(direct);
+	direct->id = le32_to_cpu(signal->id);
+	err = xa_insert(&hub->answered, direct->id, direct, XA_GFP);
+	if (err) {
+		rn_connection_free(&direct->base);
+		return err == -EBUSY ? -EPROTO : err;
+	}
+
+	kref_get(&hub->ref);
+	hub->arriving++;
+	direct->arriving = true;
+	direct->known = true;
+	direct->heard = *signal;
+	read_message(&direct->cm.said, signal, len);
+	rn_cm_commit();
+	rn_cm_post(&direct->cm, direct->borrows ? RN_CM_GOT_REQUEST : RN_CM_GOT_NUDGE, NULL);
+	return 0;
+}
+
+static int pass_on(struct rn_direct *direct, const struct rn_signal *signal, u32 len)
+{
+	struct rn_cm_message said;
+
+	if (signal->type == RN_SIGNAL_END) {
+		read_message(&said, signal, len);
+		rn_cm_post_end(&direct->cm, rn_reason_errno(signal->reason), 0, &said);
+	} else if (signal->type == RN_SIGNAL_READY && !direct->asker) {
+		rn_cm_post(&direct->cm, RN_CM_GOT_READY, NULL);
+	} else if (signal->type == RN_SIGNAL_ACCEPT && direct->asker && !direct->heard.type) {
+		direct->heard = *signal;
+		read_message(&direct->answer, signal, len);
+		rn_hub_join_accepts(direct);
+	} else if (signal->type == RN_SIGNAL_PORT && direct->asker && !direct->borrows &&
+		   !direct->port.type) {
+		direct->port = *signal;
+		rn_cm_post(&direct->cm, RN_CM_GOT_NUDGE, NULL);
+	} else {
+		return -EPROTO;
+	}
+	return 0;
+}
+
+static int take_request(struct rn_hub *hub, struct rn_channel *channel,
+			const struct rn_signal *signal, u32 len)
+{
+	struct rn_signal refusal = { .type = RN_SIGNAL_END, .id = signal->id };
+	int err = -ECONNREFUSED;
+
+	if (hub && hub->takes) {
+		spin_lock(&hub->lock);
+		err = admit(hub, signal, len);
+		spin_unlock(&hub->lock);
+	}
+	if (!err || err == -EPROTO)
+		return err;
+	refusal.reason = rn_reason(err);
+	rn_channel_signal_back(channel, &refusal, sizeof(refusal));
+	return 0;
+}
+
+/* Returns -EPROTO if the peer broke the protocol. */
+int rn_hub_signal(struct rn_hub *hub, struct rn_channel *channel, const void *body, u32 len)
+{
+	const struct rn_signal *signal = body;
+	struct rn_direct *direct;
+	int err = 0;
+
+	if (len < sizeof(*signal) || len - sizeof(*signal) > RDMANODE_MAX_DIRECT_DATA ||
+	    le32_to_cpu(signal->id) > RN_DIRECT_MAX_ID)
+		return -EPROTO;
+	len -= sizeof(*signal);
+	if (signal->type == RN_SIGNAL_REQUEST)
+		return take_request(hub, channel, signal, len);
+	if (!hub)
+		return 0;
+
+	spin_lock(&hub->lock);
+	/* A signal may cross the end of its connection. */
+	direct =
+		xa_load(signal->from_asker ? &hub->answered : &hub->asked, le32_to_cpu(signal->id));
+	if (direct)
+		err = pass_on(direct, signal, len);
+	spin_unlock(&hub->lock);
+	return err;
+}

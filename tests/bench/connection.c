@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: MIT
+/* Our connections, by address and direct, and WRITEs through the helpers. */
+#include <sys/epoll.h>
+
+#include "echo.h"
+
+#define WRITES_AT_ONCE 32
+
+static struct rdmanode *node, *source, *first;
+static struct rdmanode_options options = { .result = &result };
+static const char *address;
+
+static void start_connect(struct rdmanode **connection)
+{
+	if (address)
+		OK(rdmanode_connect(connection, address, &options, PATIENCE));
+	else
+		OK(rdmanode_connect_direct(connection, source, &options, PATIENCE));
+}
+
+/* Leaves in @source what b takes from, and for a direct connection a's end of that channel. */
+static void connect_first(bool direct)
+{
+	struct rdmanode *server;
+
+	OK(rdmanode_node(&node));
+	options.node = node;
+	address = direct ? NULL : text("[%s]:7482", host_b);
+	if (!at_a && direct)
+		OK(rdmanode_serve(&server, "bench", WITH(.flags = RDMANODE_TAKE_DIRECT)));
+	else if (!at_a)
+		OK(rdmanode_listen(&source, address, WITH()));
+	meet();
+	if (direct)
+		OK(at_a ? rdmanode_open(&source, peer, "bench", WITH(), PATIENCE) :
+		   rdmanode_take(&source, server, WITH(), PATIENCE) ?:
+			  rdmanode_accept(source, NULL, 0, 0));
+	if (at_a)
+		start_connect(&first);
+	else
+		OK(rdmanode_take(&first, source, &options, PATIENCE) ?:
+			   rdmanode_accept(first, NULL, 0, PATIENCE));
+}
+
+static void answer(const struct work *work)
+{
+	struct rdmanode *connection;
+
+	for (int done = 0; done < set_ups(work);) {
+		if (!echo_advance(rdmanode_fd(source), &done))
+			continue;
+		while (!rdmanode_take(&connection, source, &options, 0)) {
+			echo_add(rdmanode_qp(connection));
+			OK(rdmanode_accept(connection, NULL, 0, PATIENCE));
+		}
+		if (options.flags & RDMANODE_MORE)
+			OK(rdmanode_flush(node));
+	}
+}
+
+static void ask_each(const struct work *work)
+{
+	struct rdmanode *connection;
+
+	for (int started = 1, done = 0; done < set_ups(work); started++) {
+		start_connect(&connection);
+		echo_ask(echo_add(rdmanode_qp(connection)));
+		while (done < started)
+			echo_advance(-1, &done);
+	}
+}
+
+static void ask_many(const struct work *work)
+{
+	uint64_t body[RDMANODE_EVENT_SIZE / sizeof(uint64_t)];
+	struct epoll_event ready[MAX_SET_UPS];
+	struct rdmanode *connection;
+	struct rdmanode_event event;
+	int epoll = epoll_create1(0), count;
+
+	for (int started = 0, done = 0; done < set_ups(work);) {
+		/* Half a window at a time keeps both hosts busy. */
+		while (started < set_ups(work) && started - done <= work->window / 2) {
+			for (int i = 0; i < work->window / 2; i++, started++) {
+				start_connect(&connection);
+				OK(epoll_ctl(epoll, EPOLL_CTL_ADD, rdmanode_fd(connection),
+					     &(struct epoll_event){ EPOLLIN, { connection } }));
+			}
+			OK(rdmanode_flush(node));
+		}
+		count = echo_advance(epoll, &done) ? epoll_wait(epoll, ready, MAX_SET_UPS, 0) : 0;
+		for (int i = 0; i < count; i++) {
+			connection = ready[i].data.ptr;
+			while (!rdmanode_next(connection, &event, body, sizeof(body), 0) &&
+			       event.type != RDMANODE_ESTABLISHED)
+				OK(event.error);
+			if (event.type == RDMANODE_ESTABLISHED)
+				echo_ask(echo_add(rdmanode_qp(connection)));
+		}
+	}
+}
+
+static double time_connects(const struct work *work, bool direct)
+{
+	double begun;
+
+	connect_first(direct);
+	echo_set_up(rdmanode_pd(first), MAX_SET_UPS, work->size);
+	options.verbs = (struct rdmanode_verbs){ .send_cq = echo_cq,
+						 .send_depth = ECHO_DEPTH,
+						 .recv_depth = ECHO_DEPTH,
+						 .max_buffers = 1 };
+	if (!at_a || work->window > 1)
+		options.flags = RDMANODE_NONBLOCK | (work->window > 1 ? RDMANODE_MORE : 0);
+	meet();
+	begun = now_us();
+	(!at_a ? answer : work->window == 1 ? ask_each : ask_many)(work);
+	return (now_us() - begun) / set_ups(work);
+}
+
+double connection_connect(const struct work *work)
+{
+	return time_connects(work, false);
+}
+
+double connection_direct(const struct work *work)
+{
+	return time_connects(work, true);
+}
+
+/* Like ib_write_bw, it writes one buffer again and again. The peer then checks it. */
+double connection_write(const struct work *work)
+{
+	struct rdmanode_completion done[WRITES_AT_ONCE];
+	struct rdmanode_buffer buffer = { .address = calloc(1, work->size), .len = work->size };
+	struct rdmanode_work write = { .op = RDMANODE_WRITE, .buffers = &buffer, .count = 1 };
+	struct rdmanode_region *region;
+	struct rdmanode_remote mine;
+	long posted = 0, completed = 0;
+	double begun, took;
+
+	connect_first(false);
+	if (at_a)
+		fill((void *)buffer.address, buffer.len, 1);
+	OK(rdmanode_register(&region, rdmanode_pd(first), (void *)buffer.address, buffer.len,
+			     RDMANODE_REMOTE_WRITE));
+	buffer.region = region;
+	mine = rdmanode_remote(region);
+	exchange(&mine, &write.remote, sizeof(mine));
+
+	begun = now_us();
+	for (bool more = at_a; more || completed < posted;
+	     more = more && now_us() - begun < 2 * RUN_US) {
+		int got;
+
+		for (; more && posted - completed < WRITES_AT_ONCE; posted++)
+			EQUAL(rdmanode_post(first, &write, 1), 1);
+		got = rdmanode_complete(first, done, WRITES_AT_ONCE, PATIENCE);
+		CHECK(got > 0 && !done[got - 1].error);
+		completed += got;
+	}
+	took = now_us() - begun;
+	meet();
+	CHECK(is_filled(buffer.address, buffer.len, 1));
+	return completed * 1e6 / took;
+}

@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: MIT
+/* Completions on the library's CQ, and the operations that wait for theirs. */
+#include <endian.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "verbs.h"
+
+#define BATCH 16
+
+_Static_assert(sizeof(struct ibv_wc) <= sizeof(((struct rdmanode_completion *)0)->wc), "it fits");
+
+static int errno_of(enum ibv_wc_status status)
+{
+	switch (status) {
+	case IBV_WC_SUCCESS:
+		return 0;
+	case IBV_WC_REM_ACCESS_ERR:
+		return -EACCES;
+	case IBV_WC_RETRY_EXC_ERR:
+		return -EHOSTDOWN;
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return -ENOMSG;
+	case IBV_WC_LOC_LEN_ERR:
+		return -EOVERFLOW;
+	case IBV_WC_WR_FLUSH_ERR:
+		return -ENOTCONN;
+	default:
+		return -EIO;
+	}
+}
+
+struct rdmanode_completion rdmanode_completion_of(const struct ibv_wc *wc)
+{
+	struct rdmanode_completion completion = { .tag = wc->wr_id, .error = errno_of(wc->status) };
+
+	memcpy(completion.wc, wc, sizeof(*wc));
+	if (completion.error)
+		return completion;
+	completion.len = wc->byte_len;
+	if (wc->opcode & IBV_WC_RECV && wc->wc_flags & IBV_WC_WITH_IMM) {
+		completion.flags = RDMANODE_IMMEDIATE;
+		completion.immediate = be32toh(wc->imm_data);
+	}
+	return completion;
+}
+
+static int poll_cq(struct rn_connection *connection, struct rdmanode_completion *to, size_t count)
+{
+	struct ibv_wc wcs[BATCH];
+	int got, kept = 0;
+
+	do {
+		got = ibv_poll_cq(connection->cq, count < BATCH ? (int)count : BATCH, wcs);
+		for (int i = 0; i < got; i++) {
+			/* A WRITE that failed before its flush: the flush gives the reason. */
+			if (wcs[i].wr_id == rn_hidden_id(connection)) {
+				connection->hidden_error = errno_of(wcs[i].status);
+				continue;
+			}
+			to[kept] = rdmanode_completion_of(&wcs[i]);
+			if (to[kept].error && connection->hidden_error)
+				to[kept].error = connection->hidden_error;
+			connection->hidden_error = 0;
+			connection->posted -= connection->posted > 0;
+			kept++;
+		}
+	} while (got > 0 && !kept);
+	return got < 0 ? -EIO : kept;
+}
+
+/* Afterwards, the next completion makes the channel's descriptor readable, and nothing else. */
+static int arm(struct rn_connection *connection)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	/* Being armed once, it has one event at most. */
+	if (connection->armed && ibv_get_cq_event(connection->channel, &cq, &context))
+		return 0;
+	if (connection->armed)
+		ibv_ack_cq_events(cq, 1);
+	connection->armed = true;
+	return -ibv_req_notify_cq(connection->cq, 0);
+}
+
+/* Returns at least one completion. The end of the connection stops the QP, which brings them all. */
+static int await_any(struct rdmanode *object, struct rdmanode_completion *to, size_t count,
+		     const struct rn_deadline *deadline)
+{
+	struct rn_connection *connection = object->connection;
+
+	for (;;) {
+		struct pollfd fds[] = { { .fd = connection->channel->fd, .events = POLLIN },
+					{ .fd = object->fd } };
+		int got = poll_cq(connection, to, count), left;
+
+		got = got ?: arm(connection) ?: poll_cq(connection, to, count);
+		if (got)
+			return got;
+		if (connection->stopped && !connection->posted) {
+			got = rn_why_ended(object);
+			return got < 0 ? got : -ENOTCONN;
+		}
+
+		left = rn_left(deadline);
+		got = poll(fds, connection->stopped ? 1 : 2, left);
+		if (got <= 0)
+			return got ? -errno : deadline->timeout_ms ? -ETIMEDOUT : -EAGAIN;
+		if (fds[1].revents)
+			rn_connection_stop(object);
+	}
+}
+
+static bool has_own_cq(const struct rdmanode *object)
+{
+	return object->connection && object->connection->cq;
+}
+
+int rdmanode_completion_fd(const struct rdmanode *connection)
+{
+	return has_own_cq(connection) ? connection->connection->channel->fd : -EBADFD;
+}
+
+int rdmanode_complete(struct rdmanode *connection, struct rdmanode_completion *completions,
+		      size_t count, int timeout_ms)
+{
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+	struct rn_connection *verbs = connection->connection;
+	int got = 0;
+
+	if (!has_own_cq(connection) || !count)
+		return count ? -EBADFD : -EINVAL;
+	while ((size_t)got < count && verbs->early_first < verbs->early_end)
+		completions[got++] = verbs->early[verbs->early_first++];
+	return got ?: await_any(connection, completions, count, &deadline);
+}
+
+/* Room for one more completion that is not the awaited one, before it is polled. */
+static int make_room(struct rn_connection *connection)
+{
+	size_t kept = connection->early_end - connection->early_first, size = 2 * kept + BATCH;
+	struct rdmanode_completion *early;
+
+	if (connection->early_end < connection->early_size)
+		return 0;
+	early = calloc(size, sizeof(*early));
+	if (!early)
+		return -ENOMEM;
+	if (kept)
+		memcpy(early, connection->early + connection->early_first, kept * sizeof(*early));
+	free(connection->early);
+	connection->early = early;
+	connection->early_first = 0;
+	connection->early_end = kept;
+	connection->early_size = size;
+	return 0;
+}
+
+int rdmanode_run(struct rdmanode *connection, const struct rdmanode_work *work,
+		 struct rdmanode_completion *completion, int timeout_ms)
+{
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+	struct rn_connection *verbs = connection->connection;
+	struct rdmanode_work mine = *work;
+	struct rdmanode_completion done = {};
+	int ret, cause = 0;
+
+	if (!has_own_cq(connection))
+		return -EBADFD;
+	mine.tag = (uintptr_t)verbs;
+	ret = rdmanode_post(connection, &mine, 1);
+	if (ret < 0)
+		return ret;
+
+	while (done.tag != mine.tag) {
+		ret = make_room(verbs) ?: await_any(connection, &done, 1, &deadline);
+		if (ret > 0 && done.tag != mine.tag) {
+			verbs->early[verbs->early_end++] = done;
+		} else if (ret < 0 && ret != -EINTR) {
+			if (cause)
+				return ret;
+			/* Only once the QP has given the work back are its buffers the caller's again. */
+			cause = ret == -EAGAIN ? -ETIMEDOUT : ret;
+			deadline = rn_deadline(RDMANODE_FOREVER);
+			rn_connection_stop(connection);
+		}
+	}
+	done.tag = work->tag;
+	if (done.error == -ENOTCONN && cause)
+		done.error = cause;
+	if (completion)
+		*completion = done;
+	return done.error;
+}
+
+static int transfer(struct rdmanode *connection, struct rdmanode_work work,
+		    struct rdmanode_buffer buffer, int timeout_ms)
+{
+	work.buffers = &buffer;
+	work.count = buffer.len ? 1 : 0;
+	return rdmanode_run(connection, &work, NULL, timeout_ms);
+}
+
+int rdmanode_rdma_write(struct rdmanode *connection, struct rdmanode_remote to,
+			const struct rdmanode_region *region, const void *from, size_t len,
+			unsigned int flags, int timeout_ms)
+{
+	struct rdmanode_work work = { .op = RDMANODE_WRITE, .flags = flags, .remote = to };
+
+	return transfer(connection, work, (struct rdmanode_buffer){ region, from, len },
+			timeout_ms);
+}
+
+int rdmanode_rdma_read(struct rdmanode *connection, struct rdmanode_remote from,
+		       const struct rdmanode_region *region, void *to, size_t len, int timeout_ms)
+{
+	struct rdmanode_work work = { .op = RDMANODE_READ, .remote = from };
+
+	return transfer(connection, work, (struct rdmanode_buffer){ region, to, len }, timeout_ms);
+}
+
+int rdmanode_reply_to(struct rdmanode *connection, const struct rdmanode_completion *received,
+		      void *header)
+{
+	struct rn_connection *verbs = connection->connection;
+	struct ibv_ah *ah;
+	struct ibv_wc wc;
+
+	if (!verbs || !verbs->datagram || received->error)
+		return -EBADFD;
+	memcpy(&wc, received->wc, sizeof(wc));
+	ah = ibv_create_ah_from_wc(verbs->pd, &wc, header, verbs->port);
+	if (!ah)
+		return rn_verbs_errno();
+	if (verbs->ah)
+		ibv_destroy_ah(verbs->ah);
+	verbs->ah = ah;
+	verbs->peer_qp = wc.src_qp;
+	return 0;
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+/* Checks operations, and posts them to a connection's QP. */
+#include <endian.h>
+
+#include "verbs.h"
+
+#define BATCH 16
+
+struct batch {
+	size_t count;
+	/* A flush adds a second request to its WRITE. */
+	struct ibv_send_wr sends[2 * BATCH];
+	struct ibv_recv_wr receives[BATCH];
+	struct ibv_sge sges[BATCH][RDMANODE_MAX_BUFFERS];
+	size_t nr_sends;
+};
+
+/* Returns the total length. */
+static int64_t make_sges(const struct rn_connection *connection, const struct rdmanode_work *work,
+			 struct ibv_sge *sges)
+{
+	int64_t total = 0;
+
+	if (work->count > connection->max_buffers || work->count > RDMANODE_MAX_BUFFERS)
+		return -E2BIG;
+	for (size_t i = 0; i < work->count; i++) {
+		const struct rdmanode_buffer *buffer = &work->buffers[i];
+		struct rdmanode_remote whole;
+
+		if (!buffer->region || buffer->region->mr->pd != connection->pd)
+			return -EINVAL;
+		whole = rdmanode_remote(buffer->region);
+		/* Some devices take a length of 0 for 2 GiB. */
+		if (!buffer->len || buffer->len > INT32_MAX ||
+		    rdmanode_remote_range(&whole, whole, (uintptr_t)buffer->address - whole.address,
+					  buffer->len))
+			return -ERANGE;
+		sges[i] = (struct ibv_sge){ whole.address, buffer->len, buffer->region->mr->lkey };
+		total += (int64_t)buffer->len;
+	}
+	return total > INT32_MAX ? -ERANGE : total;
+}
+
+static int check_atomic(struct rn_connection *connection, const struct rdmanode_work *work,
+			int64_t len)
+{
+	struct ibv_device_attr device;
+
+	if (!connection->has_atomics && !ibv_query_device(connection->pd->context, &device))
+		connection->has_atomics = device.atomic_cap != IBV_ATOMIC_NONE;
+	if (!connection->has_atomics)
+		return -EOPNOTSUPP;
+	return len != sizeof(uint64_t) || work->remote.address % sizeof(uint64_t) ? -EINVAL : 0;
+}
+
+static int check(struct rn_connection *connection, const struct rdmanode_work *work, int64_t len)
+{
+	static const unsigned int flags[RDMANODE_FETCH_ADD + 1] = {
+		[RDMANODE_SEND] = RDMANODE_IMMEDIATE,
+		[RDMANODE_WRITE] = RDMANODE_IMMEDIATE | RDMANODE_FLUSH,
+	};
+	bool iwarp = connection->pd->context->device->transport_type == IBV_TRANSPORT_IWARP;
+
+	if ((unsigned int)work->op > RDMANODE_FETCH_ADD || work->flags & ~flags[work->op])
+		return -EINVAL;
+	if (work->op == RDMANODE_RECV)
+		return connection->qp->srq ? -EBADFD : 0;
+	/* iWARP has no immediates, and READs into one buffer only. */
+	if (iwarp &&
+	    (work->flags & RDMANODE_IMMEDIATE || (work->op == RDMANODE_READ && work->count > 1)))
+		return -EOPNOTSUPP;
+	if (connection->qp->qp_type == IBV_QPT_UD)
+		return work->op != RDMANODE_SEND ? -EOPNOTSUPP : connection->ah ? 0 : -EDESTADDRREQ;
+	if (work->op != RDMANODE_SEND && (uint64_t)len > work->remote.len)
+		return -ERANGE;
+	return work->op >= RDMANODE_COMPARE_SWAP ? check_atomic(connection, work, len) : 0;
+}
+
+static void describe(struct ibv_send_wr *wr, const struct rn_connection *connection,
+		     const struct rdmanode_work *work)
+{
+	bool immediate = work->flags & RDMANODE_IMMEDIATE;
+
+	wr->imm_data = htobe32(work->immediate);
+	if (work->op == RDMANODE_SEND) {
+		wr->opcode = immediate ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND;
+		wr->wr.ud.ah = connection->ah;
+		wr->wr.ud.remote_qpn = connection->peer_qp;
+		wr->wr.ud.remote_qkey = connection->qkey;
+	} else if (work->op >= RDMANODE_COMPARE_SWAP) {
+		bool swap = work->op == RDMANODE_COMPARE_SWAP;
+
+		wr->opcode = swap ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD;
+		wr->wr.atomic.remote_addr = work->remote.address;
+		wr->wr.atomic.rkey = work->remote.key;
+		wr->wr.atomic.compare_add = swap ? work->compare : work->operand;
+		wr->wr.atomic.swap = work->operand;
+	} else {
+		wr->opcode = work->op == RDMANODE_READ ? IBV_WR_RDMA_READ :
+			     immediate		       ? IBV_WR_RDMA_WRITE_WITH_IMM :
+							 IBV_WR_RDMA_WRITE;
+		wr->wr.rdma.remote_addr = work->remote.address;
+		wr->wr.rdma.rkey = work->remote.key;
+	}
+}
+
+static struct ibv_send_wr *add_send(struct batch *batch, uint64_t id)
+{
+	struct ibv_send_wr *wr = &batch->sends[batch->nr_sends++];
+
+	*wr = (struct ibv_send_wr){ .wr_id = id, .send_flags = IBV_SEND_SIGNALED };
+	if (wr != batch->sends)
+		wr[-1].next = wr;
+	return wr;
+}
+
+static int add(struct batch *batch, struct rn_connection *connection,
+	       const struct rdmanode_work *work)
+{
+	struct ibv_sge *sges = batch->sges[batch->count];
+	int64_t len = make_sges(connection, work, sges);
+	int err = len < 0 ? (int)len : check(connection, work, len);
+	struct ibv_send_wr *wr;
+
+	if (err)
+		return err;
+	if (work->op == RDMANODE_RECV) {
+		batch->receives[batch->count] =
+			(struct ibv_recv_wr){ work->tag, NULL, sges, (int)work->count };
+		if (batch->count)
+			batch->receives[batch->count - 1].next = &batch->receives[batch->count];
+		batch->count++;
+		return 0;
+	}
+
+	wr = add_send(batch, work->tag);
+	wr->sg_list = sges;
+	wr->num_sge = (int)work->count;
+	describe(wr, connection, work);
+	/* An empty READ needs no access, and is answered only after the WRITEs before it. */
+	if (work->flags & RDMANODE_FLUSH) {
+		wr->wr_id = rn_hidden_id(connection);
+		wr->send_flags = 0;
+		wr = add_send(batch, work->tag);
+		wr->opcode = IBV_WR_RDMA_READ;
+		wr->wr.rdma = wr[-1].wr.rdma;
+	}
+	batch->count++;
+	return 0;
+}
+
+/* Leaves in batch->count how many operations the QP took. */
+static int ring(struct batch *batch, struct ibv_qp *qp)
+{
+	struct ibv_send_wr *send = batch->sends;
+	struct ibv_recv_wr *receive = batch->receives;
+	int err = batch->nr_sends ? ibv_post_send(qp, send, &send) :
+				    ibv_post_recv(qp, receive, &receive);
+
+	if (!err)
+		return 0;
+	batch->count = receive - batch->receives;
+	for (const struct ibv_send_wr *wr = batch->sends; batch->nr_sends && wr < send; wr++)
+		batch->count += wr->send_flags & IBV_SEND_SIGNALED ? 1 : 0;
+	/* Providers disagree on the sign, and rxe on the number too. */
+	err = err < 0 ? -err : err;
+	return err == ENOMEM || err == ENOSPC ? -EAGAIN : -err;
+}
+
+int rdmanode_post(struct rdmanode *connection, const struct rdmanode_work *work, size_t count)
+{
+	struct rn_connection *verbs = connection->connection;
+	struct batch batch;
+	size_t done = 0;
+	int err = 0;
+
+	if (!verbs || !verbs->qp)
+		return -EBADFD;
+	if (verbs->stopped)
+		return -ENOTCONN;
+	while (!err && done < count && done < INT32_MAX - BATCH) {
+		bool receives = work[done].op == RDMANODE_RECV;
+
+		batch.count = 0;
+		batch.nr_sends = 0;
+		while (!err && batch.count < BATCH && done + batch.count < count &&
+		       (work[done + batch.count].op == RDMANODE_RECV) == receives)
+			err = add(&batch, verbs, &work[done + batch.count]);
+		if (batch.count)
+			err = ring(&batch, verbs->qp) ?: err;
+		done += batch.count;
+	}
+	verbs->posted += done;
+	return done ? (int)done : err;
+}
