@@ -2,6 +2,7 @@
 obj-m := rdmanode.o
 
 ccflags-y := -I$(src)/kmod -I$(src)/uapi -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
+ccflags-y += $(if $(wildcard $(srctree)/include/linux/io_uring/cmd.h),-DRN_HAVE_URING_CMD_H)
 
 rdmanode-y := $(addprefix kmod/, main.o \
 	$(addprefix base/, addr.o owner.o params.o) \

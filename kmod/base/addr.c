@@ -134,8 +134,7 @@ bool rn_addr_own_ip4(struct net *net, unsigned int index, struct rdmanode_addr *
 	__be32 ip = 0;
 
 	rcu_read_lock();
-	for_each_netdev_rcu(net, dev)
-	{
+	for_each_netdev_rcu(net, dev) {
 		struct in_device *in = __in_dev_get_rcu(dev);
 		struct in_ifaddr *first = in ? rcu_dereference(in->ifa_list) : NULL;
 

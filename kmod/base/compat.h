@@ -3,7 +3,7 @@
 #ifndef RN_COMPAT_H
 #define RN_COMPAT_H
 
-#if __has_include("linux/io_uring/cmd.h")
+#ifdef RN_HAVE_URING_CMD_H /* from Kbuild */
 #include <linux/io_uring/cmd.h>
 
 static inline const void *rn_uring_payload(struct io_uring_cmd *cmd)

@@ -375,9 +375,14 @@ static int queue_signal(struct rn_channel *channel, struct rn_record *signal)
 {
 	int err = channel->state == RN_CHANNEL_OPEN ? 0 : -ECONNRESET;
 
-	if (!err && (!signal || channel->nr_signals >= MAX_SIGNALS)) {
-		err = -ENOMEM;
-		rn_channel_abort(channel, err);
+	if (!err) {
+		err = !signal || channel->nr_signals >= MAX_SIGNALS ?
+			      -ENOMEM :
+			      rn_owner_may_queue(channel->owner);
+		if (err) {
+			rn_record_free_all(&channel->signals);
+			rn_channel_abort(channel, err);
+		}
 	}
 	if (err) {
 		rn_record_free(signal);

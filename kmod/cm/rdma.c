@@ -278,16 +278,21 @@ int rn_rdma_resolve(struct rn_rdma *rdma, const struct rn_rdma_binding *binding,
 
 	rdma->binding = *binding;
 	cm->status = rn_status(0, RDMANODE_PHASE_RESOLVE, peer);
+	/* Binding may attach a device, whose removal is posted at once. The lock holds that off. */
+	mutex_lock(&cm->lock);
 	err = create_id(rdma);
-	if (err)
+	if (err) {
+		cm->state = RN_CM_ENDED;
+		mutex_unlock(&cm->lock);
+		cancel_work_sync(&cm->work);
 		return err;
+	}
 	rn_cm_commit();
-
-	guard(mutex)(&cm->lock);
 	rn_cm_set_deadline(cm, timeout_ms);
 	err = resolve(rdma);
 	if (err)
 		rn_cm_abort(cm, err, err);
+	mutex_unlock(&cm->lock);
 	return 0;
 }
 

@@ -112,9 +112,8 @@ static int ready(struct rn_cm *cm)
 {
 	struct rn_direct *direct = direct_of(cm);
 
-	if (!direct->borrows)
-		return rn_fallback_ready(direct);
-	return rn_direct_send(direct, (struct rn_signal){ .type = RN_SIGNAL_READY }, 0);
+	return (direct->borrows ? 0 : rn_fallback_ready(direct)) ?:
+		       rn_direct_send(direct, (struct rn_signal){ .type = RN_SIGNAL_READY }, 0);
 }
 
 static int reject(struct rn_cm *cm)
@@ -129,14 +128,8 @@ static int disconnect(struct rn_cm *cm)
 
 static void destroy(struct rn_cm *cm)
 {
-	struct rn_direct *direct = direct_of(cm);
-	int err = -cm->status.error;
-
-	/* Our own reasons would mislead: the peer did not time out, and was not cancelled. */
-	if (direct->known)
-		send_end(direct, err == -ETIMEDOUT ? RN_REASON_GONE : rn_reason(err), 0);
-	rn_fallback_stop(direct);
-	rn_hub_remove(direct);
+	rn_fallback_stop(direct_of(cm));
+	rn_hub_remove(direct_of(cm));
 }
 
 static const struct rn_cm_transport transport = {
@@ -175,6 +168,12 @@ static int cm_changed(struct rn_cm *cm)
 
 	if (cm->state == RN_CM_REQUESTED)
 		return offer_request(direct);
+	/* Before the program hears, and closes the channel. Our timeout is not the peer's. */
+	if (cm->state == RN_CM_ENDED && direct->known)
+		send_end(direct,
+			 cm->status.error == ETIMEDOUT ? RN_REASON_GONE :
+							 rn_reason(-cm->status.error),
+			 0);
 	return rn_connection_report(&direct->base, GFP_KERNEL);
 }
 
@@ -189,8 +188,9 @@ static const struct rn_cm_ops cm_ops = { .changed = cm_changed, .released = cm_r
 struct rn_direct *rn_direct_create(struct rn_hub *hub, bool asker,
 				   const struct rdmanode_tuning *tuning, gfp_t gfp)
 {
-	struct rn_direct *direct = rn_connection_create(hub->owner, sizeof(*direct), gfp);
 	const struct rn_link_path *link = link_path(hub);
+	struct rn_direct *direct =
+		rn_connection_create(hub->owner, struct_size(direct, inner, !link->lends), gfp);
 
 	if (IS_ERR(direct))
 		return direct;

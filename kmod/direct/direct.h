@@ -38,7 +38,7 @@ struct rn_direct {
 	struct rn_rdma_listener listener;
 	unsigned long claimed; /* by a CM request with the token; set atomically */
 	bool has_inner;
-	struct rn_rdma inner;
+	struct rn_rdma inner[]; /* one, unless it borrows */
 };
 
 /* direct.c */

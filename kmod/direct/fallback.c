@@ -14,7 +14,7 @@
 
 static struct rn_direct *direct_of(struct rn_cm *inner)
 {
-	return container_of(inner, struct rn_direct, inner.cm);
+	return container_of(rn_rdma_of(inner), struct rn_direct, inner[0]);
 }
 
 /* The inner lock nests within the outer one, so the inner connection only ever posts. */
@@ -41,7 +41,7 @@ static int inner_changed(struct rn_cm *inner)
 		spin_unlock_bh(&direct->hub->lock);
 		return 0;
 	case RN_CM_ESTABLISHED:
-		rn_cm_post(&direct->cm, RN_CM_GOT_READY, NULL);
+		/* The asker's ready comes by the channel, where its end cannot overtake it. */
 		return 0;
 	default:
 		/* If the peer ended it, the channel will say why. */
@@ -63,8 +63,8 @@ static void prepare_inner(struct rn_direct *direct)
 {
 	static struct lock_class_key inner_lock;
 
-	rn_rdma_init(&direct->inner, &inner_ops, &direct->cm.tuning);
-	lockdep_set_class(&direct->inner.cm.lock, &inner_lock);
+	rn_rdma_init(direct->inner, &inner_ops, &direct->cm.tuning);
+	lockdep_set_class(&direct->inner->cm.lock, &inner_lock);
 	kref_get(&direct->base.ref);
 	kref_get(&direct->hub->ref);
 }
@@ -79,8 +79,8 @@ static int request(struct rn_rdma_listener *listener, struct rn_rdma_request *re
 	    test_and_set_bit(0, &direct->claimed))
 		return -EACCES;
 	prepare_inner(direct);
-	rn_rdma_adopt(&direct->inner, request);
-	direct->path = direct->inner.cm.path;
+	rn_rdma_adopt(direct->inner, request);
+	direct->path = direct->inner->cm.path;
 	direct->has_inner = true;
 	rn_cm_post(&direct->cm, RN_CM_GOT_REQUEST, NULL);
 	return 0;
@@ -117,9 +117,9 @@ static int dial(struct rn_direct *direct)
 		peer = direct->local;
 	peer.port = le16_to_cpu(direct->port.port);
 	prepare_inner(direct);
-	err = rn_rdma_resolve(&direct->inner, &binding, &peer, RDMANODE_FOREVER);
+	err = rn_rdma_resolve(direct->inner, &binding, &peer, RDMANODE_FOREVER);
 	if (err)
-		inner_released(&direct->inner.cm);
+		inner_released(&direct->inner->cm);
 	direct->has_inner = !err;
 	return err;
 }
@@ -131,7 +131,7 @@ int rn_fallback_start(struct rn_direct *direct)
 
 int rn_fallback_qp_steps(struct rn_direct *direct, struct ib_uverbs_qp_attr *steps)
 {
-	struct rn_cm *inner = &direct->inner.cm;
+	struct rn_cm *inner = &direct->inner->cm;
 
 	/* There is no CM id yet, but the QP must be able to take receives. */
 	if (direct->cm.state == RN_CM_RESOLVED) {
@@ -145,6 +145,12 @@ int rn_fallback_qp_steps(struct rn_direct *direct, struct ib_uverbs_qp_attr *ste
 	return inner->state == RN_CM_ENDED ? -ECONNRESET : inner->transport->qp_steps(inner, steps);
 }
 
+/* A step that fails ends the inner connection, and says nothing else. */
+static int outcome(struct rn_direct *direct, int err)
+{
+	return err || direct->inner->cm.state == RN_CM_ENDED ? -ECONNRESET : 0;
+}
+
 int rn_fallback_accept(struct rn_direct *direct)
 {
 	struct rn_cm_offer offer = {
@@ -153,14 +159,14 @@ int rn_fallback_accept(struct rn_direct *direct)
 		.timeout_ms = RDMANODE_FOREVER,
 	};
 
-	guard(mutex)(&direct->inner.cm.lock);
-	return rn_cm_accept(&direct->inner.cm, &offer) ? -ECONNRESET : 0;
+	guard(mutex)(&direct->inner->cm.lock);
+	return outcome(direct, rn_cm_accept(&direct->inner->cm, &offer));
 }
 
 int rn_fallback_ready(struct rn_direct *direct)
 {
-	guard(mutex)(&direct->inner.cm.lock);
-	return rn_cm_ready(&direct->inner.cm) ? -ECONNRESET : 0;
+	guard(mutex)(&direct->inner->cm.lock);
+	return outcome(direct, rn_cm_ready(&direct->inner->cm));
 }
 
 void rn_fallback_stop(struct rn_direct *direct)
@@ -168,5 +174,5 @@ void rn_fallback_stop(struct rn_direct *direct)
 	if (direct->listening)
 		rn_rdma_unlisten(&direct->listener);
 	if (direct->has_inner)
-		rn_cm_abort(&direct->inner.cm, -ECANCELED, 0);
+		rn_cm_abort(&direct->inner->cm, -ECANCELED, 0);
 }

@@ -53,8 +53,10 @@ void rn_hub_end(struct rn_hub *hub, int err)
 		return;
 	spin_lock_bh(&hub->lock);
 	hub->err = hub->err ?: err ?: -ECONNRESET;
-	xa_for_each(&hub->asked, id, direct) rn_cm_abort(&direct->cm, hub->err, 0);
-	xa_for_each(&hub->answered, id, direct) rn_cm_abort(&direct->cm, hub->err, 0);
+	xa_for_each(&hub->asked, id, direct)
+		rn_cm_abort(&direct->cm, hub->err, 0);
+	xa_for_each(&hub->answered, id, direct)
+		rn_cm_abort(&direct->cm, hub->err, 0);
 	spin_unlock_bh(&hub->lock);
 }
 

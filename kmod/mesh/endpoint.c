@@ -59,7 +59,7 @@ static int check_place(const struct rn_mesh *mesh, const struct rn_endpoint *end
 }
 
 static int fill_table(struct rn_mesh *mesh, const struct rn_endpoint *endpoints, u32 count,
-		      u8 (*secrets)[sizeof(endpoints->secret)], u32 *culprit)
+		      u8 (*secrets)[RN_SECRET_SIZE], u32 *culprit)
 {
 	int err;
 

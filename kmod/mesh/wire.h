@@ -12,6 +12,7 @@
 #define RN_ENDPOINT_MAGIC 0x50454e52 /* "RNEP" */
 #define RN_ID_SIZE 16
 #define RN_MAC_SIZE 32
+#define RN_SECRET_SIZE 32
 
 /* Where a rank's server is. A loopback address stands for the root's host. */
 struct rn_member {
@@ -25,7 +26,7 @@ struct rn_endpoint {
 	__le32 rank;
 	__le32 size;
 	struct rn_member member;
-	u8 secret[32];
+	u8 secret[RN_SECRET_SIZE];
 	u8 reserved[44];
 	__le32 crc;
 };

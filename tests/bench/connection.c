@@ -4,6 +4,7 @@
 
 #include "echo.h"
 
+#define BATCH 8
 #define WRITES_AT_ONCE 32
 
 static struct rdmanode *node, *source, *first;
@@ -79,9 +80,9 @@ static void ask_many(const struct work *work)
 	int epoll = epoll_create1(0), count;
 
 	for (int started = 0, done = 0; done < set_ups(work);) {
-		/* Half a window at a time keeps both hosts busy. */
-		while (started < set_ups(work) && started - done <= work->window / 2) {
-			for (int i = 0; i < work->window / 2; i++, started++) {
+		/* A few at a time keep both hosts busy. */
+		while (started < set_ups(work) && started - done <= work->window - BATCH) {
+			for (int i = 0; i < BATCH; i++, started++) {
 				start_connect(&connection);
 				OK(epoll_ctl(epoll, EPOLL_CTL_ADD, rdmanode_fd(connection),
 					     &(struct epoll_event){ EPOLLIN, { connection } }));

@@ -70,6 +70,10 @@ TEST(direct_connection_needs_a_peer_that_takes_it, DEVICE)
 
 	EQUAL(rdmanode_connect_direct(&connection, closed, WITH(), PATIENCE), -ECONNREFUSED);
 	EQUAL(rdmanode_take(&connection, closed, WITH(), 0), -EBADFD);
+	/* A message that lies unread is no request. */
+	OK(rdmanode_send(deaf, NULL, 0, 0));
+	EQUAL(rdmanode_take(&connection, deaf, WITH(), BRIEFLY), -ETIMEDOUT);
+	meet();
 	EQUAL(rdmanode_connect_direct(&connection, deaf, WITH(), 3 * BRIEFLY), -ETIMEDOUT);
 	echo_once(closed);
 }
@@ -126,6 +130,18 @@ TEST(direct_connection_ends_cleanly_or_not_and_with_its_channel, DEVICE)
 	}
 	EQUAL(await_end(orphan), at_a ? -ECONNRESET : -ECANCELED);
 	EQUAL(query_qp(orphan).qp_state, IBV_QPS_ERR);
+}
+
+TEST(direct_shutdown_is_clean_though_the_peer_closes_at_once, DEVICE)
+{
+	for (int i = 0; i < 10; i++) {
+		struct rdmanode *channel = channel_pair(DIRECT),
+				*connection = direct_pair(channel, at_a);
+
+		OK(at_a ? rdmanode_shutdown(connection, PATIENCE) : await_end(connection));
+		rdmanode_close(channel);
+		rdmanode_close(connection);
+	}
 }
 
 TEST(direct_connection_notices_a_silent_host, GUESTS)

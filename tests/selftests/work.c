@@ -148,7 +148,7 @@ TEST(work_in_batches_completes_through_a_poll_loop, DEVICE)
 	for (size_t i = 0; i < COUNT; i++) {
 		buffers[i] = (struct rdmanode_buffer){ region, memory + i * SIZE, SIZE };
 		work[i] = (struct rdmanode_work){ .op = RDMANODE_WRITE,
-						  .flags = i == COUNT - 1 ? RDMANODE_FLUSH : 0,
+
 						  .buffers = &buffers[i],
 						  .count = 1,
 						  .tag = i };
@@ -167,6 +167,8 @@ TEST(work_in_batches_completes_through_a_poll_loop, DEVICE)
 			EQUAL(wait_for(rdmanode_completion_fd(connection), POLLIN, PATIENCE),
 			      POLLIN);
 	}
+	if (at_a)
+		OK(rdmanode_run(connection, WORK(FLUSH_WRITES, .remote = remote), NULL, PATIENCE));
 	meet();
 	CHECK(is_filled(memory, COUNT * SIZE, 1));
 }

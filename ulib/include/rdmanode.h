@@ -498,13 +498,15 @@ enum rdmanode_op {
 	RDMANODE_RECV,
 	RDMANODE_READ,
 	RDMANODE_WRITE,
+	/* Completes once every earlier WRITE is in the peer's memory. It needs no buffer. */
+	RDMANODE_FLUSH_WRITES,
 	RDMANODE_COMPARE_SWAP,
 	RDMANODE_FETCH_ADD,
 };
 
 /* On a SEND or a WRITE: the immediate goes along, and completes a receive at the peer. */
 #define RDMANODE_IMMEDIATE (1U << 0)
-/* On a WRITE: complete only when it, and every earlier one, is in the peer's memory. */
+/* For rdmanode_rdma_write(): follow it with RDMANODE_FLUSH_WRITES. */
 #define RDMANODE_FLUSH (1U << 1)
 
 #define RDMANODE_MAX_BUFFERS 32
@@ -519,7 +521,7 @@ struct rdmanode_buffer {
 /**
  * struct rdmanode_work - one operation
  * @op: which
- * @flags: RDMANODE_IMMEDIATE, RDMANODE_FLUSH
+ * @flags: RDMANODE_IMMEDIATE
  * @buffers: the local scatter list; for an atomic, the 8 bytes that get the old value
  * @count: of @buffers
  * @remote: for all but SEND and RECV: the range whose start is the target

@@ -48,25 +48,14 @@ struct rdmanode_completion rdmanode_completion_of(const struct ibv_wc *wc)
 static int poll_cq(struct rn_connection *connection, struct rdmanode_completion *to, size_t count)
 {
 	struct ibv_wc wcs[BATCH];
-	int got, kept = 0;
+	int got = ibv_poll_cq(connection->cq, count < BATCH ? (int)count : BATCH, wcs);
 
-	do {
-		got = ibv_poll_cq(connection->cq, count < BATCH ? (int)count : BATCH, wcs);
-		for (int i = 0; i < got; i++) {
-			/* A WRITE that failed before its flush: the flush gives the reason. */
-			if (wcs[i].wr_id == rn_hidden_id(connection)) {
-				connection->hidden_error = errno_of(wcs[i].status);
-				continue;
-			}
-			to[kept] = rdmanode_completion_of(&wcs[i]);
-			if (to[kept].error && connection->hidden_error)
-				to[kept].error = connection->hidden_error;
-			connection->hidden_error = 0;
-			connection->posted -= connection->posted > 0;
-			kept++;
-		}
-	} while (got > 0 && !kept);
-	return got < 0 ? -EIO : kept;
+	for (int i = 0; i < got; i++) {
+		to[i] = rdmanode_completion_of(&wcs[i]);
+		/* Those of a shared receive queue were never counted. */
+		connection->posted -= connection->posted > 0;
+	}
+	return got < 0 ? -EIO : got;
 }
 
 /* Afterwards, the next completion makes the channel's descriptor readable, and nothing else. */
@@ -206,10 +195,18 @@ int rdmanode_rdma_write(struct rdmanode *connection, struct rdmanode_remote to,
 			const struct rdmanode_region *region, const void *from, size_t len,
 			unsigned int flags, int timeout_ms)
 {
-	struct rdmanode_work work = { .op = RDMANODE_WRITE, .flags = flags, .remote = to };
+	struct rdmanode_work work = { .op = RDMANODE_WRITE,
+				      .flags = flags & ~RDMANODE_FLUSH,
+				      .remote = to };
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+	int err = transfer(connection, work, (struct rdmanode_buffer){ region, from, len },
+			   timeout_ms);
 
-	return transfer(connection, work, (struct rdmanode_buffer){ region, from, len },
-			timeout_ms);
+	if (err || !(flags & RDMANODE_FLUSH))
+		return err;
+	work.op = RDMANODE_FLUSH_WRITES;
+	work.flags = 0;
+	return rdmanode_run(connection, &work, NULL, rn_left(&deadline));
 }
 
 int rdmanode_rdma_read(struct rdmanode *connection, struct rdmanode_remote from,

@@ -9,7 +9,7 @@ struct device {
 	struct device *next;
 };
 
-/* The list only grows, so threads need no lock. Two that race open a device twice, harmlessly. */
+/* The list only grows, so threads need no lock. */
 struct rn_devices {
 	unsigned int users;
 	struct device *first;
@@ -79,32 +79,42 @@ static struct ibv_context *open_index(uint32_t index)
 	return context;
 }
 
+static struct ibv_pd *find(const struct device *device, uint32_t index)
+{
+	while (device && ibv_get_device_index(device->pd->context->device) != (int)index)
+		device = device->next;
+	return device ? device->pd : NULL;
+}
+
 int rn_devices_pd(struct rn_devices *devices, uint32_t index, struct ibv_pd **pd)
 {
-	struct device *device = __atomic_load_n(&devices->first, __ATOMIC_ACQUIRE);
+	struct device *first = __atomic_load_n(&devices->first, __ATOMIC_ACQUIRE), *device;
 	struct ibv_context *context;
 	int err;
 
-	for (; device; device = device->next) {
-		if (ibv_get_device_index(device->pd->context->device) == (int)index) {
+	*pd = find(first, index);
+	if (*pd)
+		return 0;
+	device = calloc(1, sizeof(*device));
+	if (!device)
+		return -ENOMEM;
+	context = open_index(index);
+	device->pd = context ? ibv_alloc_pd(context) : NULL;
+	err = device->pd ? 0 : rn_verbs_errno();
+
+	/* If another thread has opened it meanwhile, theirs is the one. */
+	for (; device->pd && !*pd; *pd = find(first, index)) {
+		device->next = first;
+		if (__atomic_compare_exchange_n(&devices->first, &first, device, false,
+						__ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
 			*pd = device->pd;
 			return 0;
 		}
 	}
-
-	device = calloc(1, sizeof(*device));
-	context = device ? open_index(index) : NULL;
-	*pd = context ? ibv_alloc_pd(context) : NULL;
-	if (!*pd) {
-		err = rn_verbs_errno();
-		if (context)
-			ibv_close_device(context);
-		free(device);
-		return err;
-	}
-	device->pd = *pd;
-	while (!__atomic_compare_exchange_n(&devices->first, &device->next, device, true,
-					    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-		;
-	return 0;
+	if (device->pd)
+		ibv_dealloc_pd(device->pd);
+	if (context)
+		ibv_close_device(context);
+	free(device);
+	return err;
 }

@@ -113,7 +113,7 @@ int rn_await(struct rdmanode *object, enum rdmanode_record_type type,
 			continue;
 		if (err)
 			return err;
-		if (result)
+		if (result && event.report)
 			note(result, &event);
 		if (event.type == type)
 			return object->failure ?: event.error;

@@ -6,13 +6,12 @@
 
 #define BATCH 16
 
+/* Of receives, or of all else. */
 struct batch {
 	size_t count;
-	/* A flush adds a second request to its WRITE. */
-	struct ibv_send_wr sends[2 * BATCH];
+	struct ibv_send_wr sends[BATCH];
 	struct ibv_recv_wr receives[BATCH];
 	struct ibv_sge sges[BATCH][RDMANODE_MAX_BUFFERS];
-	size_t nr_sends;
 };
 
 /* Returns the total length. */
@@ -57,11 +56,12 @@ static int check(struct rn_connection *connection, const struct rdmanode_work *w
 {
 	static const unsigned int flags[RDMANODE_FETCH_ADD + 1] = {
 		[RDMANODE_SEND] = RDMANODE_IMMEDIATE,
-		[RDMANODE_WRITE] = RDMANODE_IMMEDIATE | RDMANODE_FLUSH,
+		[RDMANODE_WRITE] = RDMANODE_IMMEDIATE,
 	};
 	bool iwarp = connection->pd->context->device->transport_type == IBV_TRANSPORT_IWARP;
 
-	if ((unsigned int)work->op > RDMANODE_FETCH_ADD || work->flags & ~flags[work->op])
+	if ((unsigned int)work->op > RDMANODE_FETCH_ADD || work->flags & ~flags[work->op] ||
+	    (work->op == RDMANODE_FLUSH_WRITES && len))
 		return -EINVAL;
 	if (work->op == RDMANODE_RECV)
 		return connection->qp->srq ? -EBADFD : 0;
@@ -96,72 +96,53 @@ static void describe(struct ibv_send_wr *wr, const struct rn_connection *connect
 		wr->wr.atomic.compare_add = swap ? work->compare : work->operand;
 		wr->wr.atomic.swap = work->operand;
 	} else {
-		wr->opcode = work->op == RDMANODE_READ ? IBV_WR_RDMA_READ :
-			     immediate		       ? IBV_WR_RDMA_WRITE_WITH_IMM :
-							 IBV_WR_RDMA_WRITE;
+		/* A flush is an empty READ: it needs no access, and is answered after the WRITEs. */
+		wr->opcode = work->op != RDMANODE_WRITE ? IBV_WR_RDMA_READ :
+			     immediate			? IBV_WR_RDMA_WRITE_WITH_IMM :
+							  IBV_WR_RDMA_WRITE;
 		wr->wr.rdma.remote_addr = work->remote.address;
 		wr->wr.rdma.rkey = work->remote.key;
 	}
 }
 
-static struct ibv_send_wr *add_send(struct batch *batch, uint64_t id)
-{
-	struct ibv_send_wr *wr = &batch->sends[batch->nr_sends++];
-
-	*wr = (struct ibv_send_wr){ .wr_id = id, .send_flags = IBV_SEND_SIGNALED };
-	if (wr != batch->sends)
-		wr[-1].next = wr;
-	return wr;
-}
-
 static int add(struct batch *batch, struct rn_connection *connection,
 	       const struct rdmanode_work *work)
 {
+	struct ibv_recv_wr *receive = &batch->receives[batch->count];
+	struct ibv_send_wr *send = &batch->sends[batch->count];
 	struct ibv_sge *sges = batch->sges[batch->count];
 	int64_t len = make_sges(connection, work, sges);
 	int err = len < 0 ? (int)len : check(connection, work, len);
-	struct ibv_send_wr *wr;
 
 	if (err)
 		return err;
 	if (work->op == RDMANODE_RECV) {
-		batch->receives[batch->count] =
-			(struct ibv_recv_wr){ work->tag, NULL, sges, (int)work->count };
+		*receive = (struct ibv_recv_wr){ work->tag, NULL, sges, (int)work->count };
 		if (batch->count)
-			batch->receives[batch->count - 1].next = &batch->receives[batch->count];
-		batch->count++;
-		return 0;
-	}
-
-	wr = add_send(batch, work->tag);
-	wr->sg_list = sges;
-	wr->num_sge = (int)work->count;
-	describe(wr, connection, work);
-	/* An empty READ needs no access, and is answered only after the WRITEs before it. */
-	if (work->flags & RDMANODE_FLUSH) {
-		wr->wr_id = rn_hidden_id(connection);
-		wr->send_flags = 0;
-		wr = add_send(batch, work->tag);
-		wr->opcode = IBV_WR_RDMA_READ;
-		wr->wr.rdma = wr[-1].wr.rdma;
+			receive[-1].next = receive;
+	} else {
+		*send = (struct ibv_send_wr){ .wr_id = work->tag,
+					      .sg_list = sges,
+					      .num_sge = (int)work->count,
+					      .send_flags = IBV_SEND_SIGNALED };
+		describe(send, connection, work);
+		if (batch->count)
+			send[-1].next = send;
 	}
 	batch->count++;
 	return 0;
 }
 
 /* Leaves in batch->count how many operations the QP took. */
-static int ring(struct batch *batch, struct ibv_qp *qp)
+static int ring(struct batch *batch, struct ibv_qp *qp, bool receives)
 {
-	struct ibv_send_wr *send = batch->sends;
 	struct ibv_recv_wr *receive = batch->receives;
-	int err = batch->nr_sends ? ibv_post_send(qp, send, &send) :
-				    ibv_post_recv(qp, receive, &receive);
+	struct ibv_send_wr *send = batch->sends;
+	int err = receives ? ibv_post_recv(qp, receive, &receive) : ibv_post_send(qp, send, &send);
 
 	if (!err)
 		return 0;
-	batch->count = receive - batch->receives;
-	for (const struct ibv_send_wr *wr = batch->sends; batch->nr_sends && wr < send; wr++)
-		batch->count += wr->send_flags & IBV_SEND_SIGNALED ? 1 : 0;
+	batch->count = receives ? receive - batch->receives : send - batch->sends;
 	/* Providers disagree on the sign, and rxe on the number too. */
 	err = err < 0 ? -err : err;
 	return err == ENOMEM || err == ENOSPC ? -EAGAIN : -err;
@@ -182,12 +163,11 @@ int rdmanode_post(struct rdmanode *connection, const struct rdmanode_work *work,
 		bool receives = work[done].op == RDMANODE_RECV;
 
 		batch.count = 0;
-		batch.nr_sends = 0;
 		while (!err && batch.count < BATCH && done + batch.count < count &&
 		       (work[done + batch.count].op == RDMANODE_RECV) == receives)
 			err = add(&batch, verbs, &work[done + batch.count]);
 		if (batch.count)
-			err = ring(&batch, verbs->qp) ?: err;
+			err = ring(&batch, verbs->qp, receives) ?: err;
 		done += batch.count;
 	}
 	verbs->posted += done;

@@ -100,6 +100,7 @@ void rn_qp_destroy(struct rn_connection *connection)
 	connection->qp = NULL;
 	connection->cq = NULL;
 	connection->channel = NULL;
+	connection->last_step = (struct ib_uverbs_qp_attr){};
 }
 
 static struct ibv_ah_attr path_of(const struct ib_uverbs_ah_attr *from)
@@ -159,10 +160,13 @@ int rn_qp_apply_steps(struct rn_connection *connection)
 			.alt_port_num = step->alt_port_num,
 			.alt_timeout = step->alt_timeout,
 		};
-		int mask = (int)step->qp_attr_mask;
-		int err = mask ? -ibv_modify_qp(connection->qp, &attr, mask) :
-				 aim(connection, step);
+		int mask = (int)step->qp_attr_mask, err;
 
+		/* A step that would change nothing still costs a system call. */
+		if (!memcmp(step, &connection->last_step, sizeof(*step)))
+			continue;
+		connection->last_step = *step;
+		err = mask ? -ibv_modify_qp(connection->qp, &attr, mask) : aim(connection, step);
 		if (err)
 			return err;
 		if (mask & IBV_QP_QKEY)

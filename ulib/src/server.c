@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The passive side: listeners, servers, and the requests that they take. */
-#include <poll.h>
-
 #include "internal.h"
 
 static int check_backlog(const struct rdmanode_options *options)
@@ -63,6 +61,9 @@ int rdmanode_serve(struct rdmanode **server, const char *name,
 static int take_fd(struct rdmanode *from, int timeout_ms)
 {
 	struct rdmanode_cmd_plain args = { .flags = RDMANODE_FD_NONBLOCK };
+	struct rdmanode_cmd_wait wait = { .types = RDMANODE_TYPE(RDMANODE_PENDING),
+					  .keep = RDMANODE_ALL_TYPES,
+					  .rank = RDMANODE_NO_RANK };
 	struct rn_deadline deadline = rn_deadline(timeout_ms);
 
 	for (;;) {
@@ -70,10 +71,11 @@ static int take_fd(struct rdmanode *from, int timeout_ms)
 
 		if (ret != -ENOMSG)
 			return ret;
-		ret = rn_poll(from, POLLIN, &deadline);
-		if (ret < 0)
-			return ret;
-		if (ret & POLLHUP)
+		wait.timeout_ms = rn_left(&deadline);
+		ret = rn_wait(from, &wait);
+		if (ret)
+			return ret == -EAGAIN && timeout_ms ? -ETIMEDOUT : ret;
+		if (wait.record.type == RDMANODE_END)
 			return rn_why_ended(from) ?: -ESHUTDOWN;
 	}
 }

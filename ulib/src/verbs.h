@@ -24,6 +24,7 @@ struct rn_connection {
 	bool datagram;
 	uint32_t nr_steps;
 	struct ib_uverbs_qp_attr steps[RDMANODE_MAX_QP_STEPS];
+	struct ib_uverbs_qp_attr last_step;
 
 	/* Where a datagram connection sends. */
 	struct ibv_ah *ah;
@@ -40,7 +41,6 @@ struct rn_connection {
 	size_t posted;
 	struct rdmanode_completion *early;
 	size_t early_first, early_end, early_size;
-	int hidden_error;
 	bool armed;
 	bool has_atomics;
 };
@@ -61,12 +61,6 @@ int rn_qp_find_pd(struct rdmanode *object);
 int rn_qp_create(struct rdmanode *object);
 int rn_qp_apply_steps(struct rn_connection *connection);
 void rn_qp_destroy(struct rn_connection *connection);
-
-/* The wr_id of work that the library posts for itself, whose completion nobody is to see. */
-static inline uint64_t rn_hidden_id(const struct rn_connection *connection)
-{
-	return (uintptr_t)&connection->posted;
-}
 
 /* For a verbs call that returned NULL. Not every provider sets errno. */
 static inline int rn_verbs_errno(void)
