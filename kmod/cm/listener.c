@@ -120,21 +120,66 @@ static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	return 0;
 }
 
-static bool destroy_id(struct rn_rdma_listener *listener)
+static bool destroy_ids(struct rn_rdma_listener *listener)
 {
-	struct rdma_cm_id *id = xchg(&listener->id, NULL);
+	bool any = false;
 
-	if (id)
-		rdma_destroy_id(id);
-	return id;
+	for (int i = 0; i < ARRAY_SIZE(listener->ids); i++) {
+		struct rdma_cm_id *id = xchg(&listener->ids[i], NULL);
+
+		if (id)
+			rdma_destroy_id(id);
+		any |= !!id;
+	}
+	return any;
 }
 
 static void remove_device(struct work_struct *work)
 {
 	struct rn_rdma_listener *listener = container_of(work, struct rn_rdma_listener, removal);
 
-	if (destroy_id(listener) && listener->lost)
+	if (destroy_ids(listener) && listener->lost)
 		listener->lost(listener);
+}
+
+static int listen_on(struct rn_rdma_listener *listener, int index, struct rn_rdma_binding *binding,
+		     u32 backlog)
+{
+	struct rdma_cm_id *id = rn_rdma_create_id(binding, handle_event, listener);
+	int err;
+
+	if (IS_ERR(id))
+		return PTR_ERR(id);
+	err = rdma_listen(id, backlog);
+	if (err) {
+		rdma_destroy_id(id);
+		return err;
+	}
+	rn_addr_from_socket(&binding->local, &id->route.addr.src_addr);
+
+	/* Only now may a removal destroy the id. If one came too early to find it, repeat it. */
+	xchg(&listener->ids[index], id);
+	if (READ_ONCE(listener->removed))
+		queue_work(rn_slow_wq, &listener->removal);
+	return 0;
+}
+
+/* On iWARP, an id on the IPv6 wildcard cannot take IPv4 requests, so each family gets its own. */
+static int listen_everywhere(struct rn_rdma_listener *listener, struct rn_rdma_binding *binding,
+			     u32 backlog)
+{
+	struct rn_rdma_binding ip4;
+	int err;
+
+	binding->one_family = true;
+	ip4 = *binding;
+	memcpy(ip4.local.ip, rn_addr_any4.ip, sizeof(ip4.local.ip));
+	err = listen_on(listener, 0, &ip4, backlog);
+	if (err)
+		return err;
+	binding->local.port = ip4.local.port;
+	err = listen_on(listener, 1, binding, backlog);
+	return err == -EAFNOSUPPORT ? 0 : err;
 }
 
 /*
@@ -143,34 +188,21 @@ static void remove_device(struct work_struct *work)
  */
 int rn_rdma_listen(struct rn_rdma_listener *listener, struct rn_rdma_binding *binding, u32 backlog)
 {
-	bool unbound = !memchr_inv(&binding->local, 0, sizeof(binding->local));
-	struct rdma_cm_id *id;
 	int err;
 
 	INIT_WORK(&listener->removal, remove_device);
-	id = rn_rdma_create_id(binding, handle_event, listener);
-	err = PTR_ERR_OR_ZERO(id);
-	if (!err && unbound)
-		err = bind(id, binding);
-	err = err ?: rdma_listen(id, backlog);
-	if (err) {
-		if (!IS_ERR(id))
-			rdma_destroy_id(id);
-		cancel_work_sync(&listener->removal);
-		return err;
-	}
-	rn_addr_from_socket(&binding->local, &id->route.addr.src_addr);
-
-	/* Only now may a removal destroy the id. If one came too early to find it, repeat it. */
-	xchg(&listener->id, id);
-	if (READ_ONCE(listener->removed))
-		queue_work(rn_slow_wq, &listener->removal);
-	return 0;
+	if (rn_addr_same_host(&binding->local, &rn_addr_any6))
+		err = listen_everywhere(listener, binding, backlog);
+	else
+		err = listen_on(listener, 0, binding, backlog);
+	if (err)
+		rn_rdma_unlisten(listener);
+	return err;
 }
 
 /* The port is free, and no callback runs, when this returns. */
 void rn_rdma_unlisten(struct rn_rdma_listener *listener)
 {
-	destroy_id(listener);
+	destroy_ids(listener);
 	cancel_work_sync(&listener->removal);
 }

@@ -98,6 +98,9 @@ static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	case RDMA_CM_EVENT_ESTABLISHED: /* which for iWARP and datagrams also answers a connect */
 		if (is_datagram(rdma))
 			keep_datagram_peer(rdma, &event->param.ud);
+		/* Here siw gives this end's depths, where the others give the peer's. */
+		if (id->device->ops.driver_id == RDMA_DRIVER_SIW)
+			swap(said.reads_in, said.reads_out);
 		rn_cm_post(cm, state == RN_CM_CONNECTING ? RN_CM_GOT_ACCEPT : RN_CM_GOT_READY,
 			   &said);
 		break;

@@ -13,7 +13,7 @@ struct rn_rdma_binding {
 	struct rdmanode_addr local;
 	enum rdmanode_space space;
 	bool reuse;
-	bool one_family;
+	bool one_family; /* only listener.c sets this */
 };
 
 struct rn_rdma {
@@ -40,7 +40,7 @@ struct rn_rdma_listener {
 	int (*request)(struct rn_rdma_listener *listener, struct rn_rdma_request *request);
 	/* The device of a listener that is bound to one has gone. Optional. */
 	void (*lost)(struct rn_rdma_listener *listener);
-	struct rdma_cm_id *id; /* whoever swaps it out destroys it */
+	struct rdma_cm_id *ids[2]; /* whoever swaps one out destroys it */
 	bool removed;
 	struct work_struct removal;
 };

@@ -12,11 +12,6 @@
 
 #define BACKLOG 1024
 
-struct family {
-	struct rn_rdma_listener listener;
-	struct port *port;
-};
-
 /* ports_lock guards @node and @servers. The servers keep @net alive. */
 struct port {
 	struct hlist_node node;
@@ -24,7 +19,7 @@ struct port {
 	struct net *net;
 	const struct rn_trunk_user *user;
 	struct rn_hello hello; /* tells a peer of another version ours */
-	struct family ip4, ip6;
+	struct rn_rdma_listener listener;
 };
 
 static DEFINE_HASHTABLE(ports, 6);
@@ -34,7 +29,7 @@ static struct cred *port_cred;
 
 static int admit(struct rn_rdma_listener *listener, struct rn_rdma_request *request)
 {
-	struct port *port = container_of(listener, struct family, listener)->port;
+	struct port *port = container_of(listener, struct port, listener);
 	struct rn_hello theirs;
 	struct rn_trunk *trunk;
 	struct rn_link *link;
@@ -68,16 +63,14 @@ static int admit(struct rn_rdma_listener *listener, struct rn_rdma_request *requ
 	return 0;
 }
 
-static int listen(struct port *port, struct family *family, const struct rdmanode_addr *any)
+static int listen(struct port *port)
 {
+	struct rn_rdma_binding binding = { .net = port->net, .local.port = rn_params.trunk_port };
 	const struct cred *old = override_creds(port_cred);
-	struct rn_rdma_binding binding = { .net = port->net, .local = *any, .one_family = true };
 	int err;
 
-	binding.local.port = rn_params.trunk_port;
-	family->port = port;
-	family->listener.request = admit;
-	err = rn_rdma_listen(&family->listener, &binding, BACKLOG);
+	port->listener.request = admit;
+	err = rn_rdma_listen(&port->listener, &binding, BACKLOG);
 	revert_creds(old);
 	return err;
 }
@@ -113,18 +106,11 @@ int rn_port_get(struct net *net, const struct rn_trunk_user *user)
 	port->user = user;
 	rn_hello_fill(&port->hello);
 
-	err = listen(port, &port->ip4, &rn_addr_any4);
-	if (err)
-		goto free;
-	err = listen(port, &port->ip6, &rn_addr_any6);
-	if (err && err != -EAFNOSUPPORT)
-		goto unlisten;
-	hash_add(ports, &port->node, (unsigned long)net);
-	return 0;
-
-unlisten:
-	rn_rdma_unlisten(&port->ip4.listener);
-free:
+	err = listen(port);
+	if (!err) {
+		hash_add(ports, &port->node, (unsigned long)net);
+		return 0;
+	}
 	kfree(port);
 	/* EADDRINUSE would say that the server's name is taken. */
 	return err == -EADDRINUSE ? -EISCONN : err;
@@ -139,8 +125,7 @@ void rn_port_put(struct net *net)
 	if (--port->servers)
 		return;
 	hash_del(&port->node);
-	rn_rdma_unlisten(&port->ip4.listener);
-	rn_rdma_unlisten(&port->ip6.listener);
+	rn_rdma_unlisten(&port->listener);
 	kfree(port);
 }
 

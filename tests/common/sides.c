@@ -2,7 +2,9 @@
 #include <getopt.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -10,6 +12,7 @@
 
 #define PORT "7470"
 #define LIMIT_S 300
+#define LAST_WORDS_MS 15000
 
 bool at_a = true, in_guests;
 const char *self, *peer, *host_a, *host_b;
@@ -76,6 +79,20 @@ static int find_partner(void)
 	return fd;
 }
 
+/* Once the other side's verdict is in, ours is about to end, or is waiting for it in vain. */
+static int await_child(pid_t child)
+{
+	struct pollfd fds[] = { { pidfd_open(child, 0), POLLIN, 0 }, { control, POLLIN, 0 } };
+	int status;
+
+	poll(fds, 2, -1);
+	if (!poll(fds, 1, LAST_WORDS_MS))
+		kill(child, SIGKILL);
+	close(fds[0].fd);
+	waitpid(child, &status, 0);
+	return status;
+}
+
 void run_sides(double (*body)(const void *context), const void *context, struct verdict *mine,
 	       struct verdict *theirs)
 {
@@ -94,7 +111,7 @@ void run_sides(double (*body)(const void *context), const void *context, struct 
 		exit(EXIT_SUCCESS);
 	}
 	close(fd);
-	waitpid(child, &status, 0);
+	status = await_child(child);
 	/* This process inherits the orphans, and sees the last of them out. */
 	kill(-child, SIGKILL);
 	while (waitpid(-child, NULL, 0) > 0)

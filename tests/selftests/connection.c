@@ -336,7 +336,7 @@ TEST(connection_write_needs_a_live_key_that_allows_it, DEVICE)
 		if (at_a)
 			EQUAL(rdmanode_rdma_write(connection, remote, region, data, 64,
 						  RDMANODE_FLUSH, PATIENCE),
-			      -EACCES);
+			      is_iwarp() ? -ENOTCONN : -EACCES);
 		meet();
 		CHECK(is_filled(data, sizeof(data), at_a));
 	}

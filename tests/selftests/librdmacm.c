@@ -32,7 +32,8 @@ static void await_disconnect(struct rdma_cm_id *id)
 	OK(rdma_get_cm_event(id->channel, &event));
 	EQUAL(event->event, RDMA_CM_EVENT_DISCONNECTED);
 	rdma_ack_cm_event(event);
-	rdma_disconnect(id);
+	/* This answers the disconnect. rdma_disconnect() would wait for another event. */
+	rdma_destroy_id(id);
 }
 
 static void librdmacm_server(struct limits limits)

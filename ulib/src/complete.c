@@ -83,19 +83,26 @@ static int await_any(struct rdmanode *object, struct rdmanode_completion *to, si
 		struct pollfd fds[] = { { .fd = connection->channel->fd, .events = POLLIN },
 					{ .fd = object->fd } };
 		int got = poll_cq(connection, to, count), left;
+		bool flushing;
 
 		got = got ?: arm(connection) ?: poll_cq(connection, to, count);
 		if (got)
 			return got;
-		if (connection->stopped && !connection->posted) {
+		if (connection->stopped &&
+		    (!connection->posted || !rn_left(&connection->flushed))) {
 			got = rn_why_ended(object);
 			return got < 0 ? got : -ENOTCONN;
 		}
 
 		left = rn_left(deadline);
-		got = poll(fds, connection->stopped ? 1 : 2, left);
-		if (got <= 0)
-			return got ? -errno : deadline->timeout_ms ? -ETIMEDOUT : -EAGAIN;
+		flushing = connection->stopped &&
+			   (left < 0 || left > rn_left(&connection->flushed));
+		got = poll(fds, connection->stopped ? 1 : 2,
+			   flushing ? rn_left(&connection->flushed) : left);
+		if (got < 0)
+			return -errno;
+		if (!got && !flushing)
+			return deadline->timeout_ms ? -ETIMEDOUT : -EAGAIN;
 		if (fds[1].revents)
 			rn_connection_stop(object);
 	}
@@ -167,8 +174,8 @@ int rdmanode_run(struct rdmanode *connection, const struct rdmanode_work *work,
 		if (ret > 0 && done.tag != mine.tag) {
 			verbs->early[verbs->early_end++] = done;
 		} else if (ret < 0 && ret != -EINTR) {
-			if (cause)
-				return ret;
+			if (cause || (verbs->stopped && !rn_left(&verbs->flushed)))
+				return cause ?: ret;
 			/* Only once the QP has given the work back are its buffers the caller's again. */
 			cause = ret == -EAGAIN ? -ETIMEDOUT : ret;
 			deadline = rn_deadline(RDMANODE_FOREVER);

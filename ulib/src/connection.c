@@ -4,6 +4,9 @@
 
 #include "verbs.h"
 
+/* siw never completes what was posted to a QP that had already failed. */
+#define FLUSH_MS 2000
+
 int rn_check_tuning(const struct rdmanode_options *options)
 {
 	const struct rdmanode_tuning *tuning = &options->tuning;
@@ -224,6 +227,7 @@ void rn_connection_stop(struct rdmanode *object)
 	if (!connection || !connection->qp || connection->stopped)
 		return;
 	connection->stopped = true;
+	connection->flushed = rn_deadline(FLUSH_MS);
 	ibv_modify_qp(connection->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
 		      IBV_QP_STATE);
 }

@@ -14,6 +14,11 @@ struct batch {
 	struct ibv_sge sges[BATCH][RDMANODE_MAX_BUFFERS];
 };
 
+static bool is_iwarp(const struct rn_connection *connection)
+{
+	return connection->pd->context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
 /* Returns the total length. */
 static int64_t make_sges(const struct rn_connection *connection, const struct rdmanode_work *work,
 			 struct ibv_sge *sges)
@@ -58,7 +63,6 @@ static int check(struct rn_connection *connection, const struct rdmanode_work *w
 		[RDMANODE_SEND] = RDMANODE_IMMEDIATE,
 		[RDMANODE_WRITE] = RDMANODE_IMMEDIATE,
 	};
-	bool iwarp = connection->pd->context->device->transport_type == IBV_TRANSPORT_IWARP;
 
 	if ((unsigned int)work->op > RDMANODE_FETCH_ADD || work->flags & ~flags[work->op] ||
 	    (work->op == RDMANODE_FLUSH_WRITES && len))
@@ -66,7 +70,7 @@ static int check(struct rn_connection *connection, const struct rdmanode_work *w
 	if (work->op == RDMANODE_RECV)
 		return connection->qp->srq ? -EBADFD : 0;
 	/* iWARP has no immediates, and READs into one buffer only. */
-	if (iwarp &&
+	if (is_iwarp(connection) &&
 	    (work->flags & RDMANODE_IMMEDIATE || (work->op == RDMANODE_READ && work->count > 1)))
 		return -EOPNOTSUPP;
 	if (connection->qp->qp_type == IBV_QPT_UD)
@@ -126,6 +130,11 @@ static int add(struct batch *batch, struct rn_connection *connection,
 					      .num_sge = (int)work->count,
 					      .send_flags = IBV_SEND_SIGNALED };
 		describe(send, connection, work);
+		/* siw takes a READ's length from the first entry, even if the list is empty. */
+		if (!work->count && send->opcode == IBV_WR_RDMA_READ && is_iwarp(connection)) {
+			sges[0] = (struct ibv_sge){};
+			send->num_sge = 1;
+		}
 		if (batch->count)
 			send[-1].next = send;
 	}

@@ -17,6 +17,7 @@ struct rn_connection {
 	struct ibv_cq *cq;
 	uint32_t max_buffers;
 	bool stopped;
+	struct rn_deadline flushed; /* by when a stopped QP has given back all that it will */
 
 	/* From the last event. The steps wait here until there is a QP. */
 	uint32_t device;
