@@ -4,7 +4,7 @@
 
 #include "bench.h"
 
-#define ROUNDS 7
+#define ROUNDS 5
 #define CONTENDERS 4
 
 struct contender {
@@ -41,10 +41,10 @@ static const struct row rows[] = {
 
 	{ "connect-32", "us", { 64, 32, EPOLL }, { OURS(connection_connect), LIBRDMACM } },
 	{ "open-then-send", "us", { 64, 1, BLOCKING }, { OURS(channel_open_then_send), LIBRDMACM } },
-	{ "rate-64-recv", "msg/s", { 64, 0, BLOCKING }, { OURS(channel_rate), QPERF, RDS } },
-	{ "rate-64-epoll", "msg/s", { 64, 0, EPOLL }, { OURS(channel_rate), QPERF, RDS } },
-	{ "rate-64-uring", "msg/s", { 64, 0, URING }, { OURS(channel_rate), QPERF, RDS } },
-	{ "rate-1k", "msg/s", { 1000, 0, BLOCKING }, { OURS(channel_rate), QPERF, RDS } },
+	{ "rate-64-recv", "msg/s", { 64, 0, BLOCKING }, { OURS(channel_rate), QPERF } },
+	{ "rate-64-epoll", "msg/s", { 64, 0, EPOLL }, { OURS(channel_rate), QPERF } },
+	{ "rate-64-uring", "msg/s", { 64, 0, URING }, { OURS(channel_rate), QPERF } },
+	{ "rate-1k", "msg/s", { 1000, 0, BLOCKING }, { OURS(channel_rate), QPERF } },
 	{ "rate-64k", "msg/s", { 65536, 0, BLOCKING }, { OURS(channel_rate), QPERF, SEND_BW } },
 	{ "round-trip-epoll", "us", { 64, 0, EPOLL }, { OURS(channel_round_trip), VERBS } },
 	{ "round-trip-uring", "us", { 64, 0, URING }, { OURS(channel_round_trip), VERBS } },

@@ -48,7 +48,8 @@ void meet(void)
 	exchange(&byte, &byte, 1);
 }
 
-static int tcp_socket(int (*attach)(int, const struct sockaddr *, socklen_t))
+/* Connected to side b, or bound at it. */
+static int tcp_socket(bool connected)
 {
 	struct addrinfo *address;
 	int fd, one = 1;
@@ -57,7 +58,8 @@ static int tcp_socket(int (*attach)(int, const struct sockaddr *, socklen_t))
 	fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &one, sizeof(one)));
 	OK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &one, sizeof(one)));
-	if (attach(fd, address->ai_addr, address->ai_addrlen)) {
+	if (connected ? connect(fd, address->ai_addr, address->ai_addrlen) :
+			bind(fd, address->ai_addr, address->ai_addrlen)) {
 		close(fd);
 		fd = -1;
 	}
@@ -71,7 +73,7 @@ static int find_partner(void)
 	int fd = at_a ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
 	for (long begun = now_ms(); at_a && now_ms() - begun < PATIENCE; usleep(50000)) {
-		fd = tcp_socket(connect);
+		fd = tcp_socket(true);
 		if (fd >= 0)
 			break;
 	}
@@ -162,7 +164,7 @@ char **start_sides(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	parse(argc, argv);
 	if (!at_a || !strcmp(self, peer)) {
-		listener = tcp_socket(bind);
+		listener = tcp_socket(false);
 		OK(listen(listener, 2));
 	}
 	if (!strcmp(self, peer))

@@ -101,7 +101,8 @@ TEST(connection_tuning_is_agreed_reported_and_applied, DEVICE)
 	connection = connect_or_accept(listener, address, WITH(.tuning = tuning));
 	attr = query_qp(connection);
 	EQUAL(result.tuning.reads_in, at_a ? 2 : 3);
-	EQUAL(result.tuning.reads_out, at_a ? 3 : 2);
+	/* siw grants the active side all that it asks for, whatever the passive side said. */
+	EQUAL(result.tuning.reads_out, !at_a ? 2 : data_limits().connect == 251 ? 8 : 3);
 	if (!is_iwarp()) {
 		CHECK(result.tuning.retries == 5 && result.tuning.rnr_retries == (at_a ? 2 : 1));
 		CHECK(result.tuning.rnr_timer == 9 && result.tuning.ack_timeout == 18 &&
