@@ -6,6 +6,8 @@
 
 #define CGROUP "/sys/fs/cgroup"
 #define LIMIT (16 << 20)
+/* KASAN doubles what this costs, and that must still fit. */
+#define QUEUED (LIMIT / 4)
 
 TEST(quota_of_one_user_leaves_another_unharmed, GUESTS)
 {
@@ -65,7 +67,7 @@ static long cgroup_figure(const char *command)
 	return atol(line);
 }
 
-/* Side b's reader is in a cgroup that is full of page cache, and sleeps while half of that comes. */
+/* Side b's reader is in a cgroup that is full of page cache, and sleeps while messages come. */
 TEST(quota_of_a_memory_cgroup_pays_for_queued_bytes_even_when_full, GUESTS)
 {
 	static char message[RDMANODE_DEFAULT_MESSAGE];
@@ -81,11 +83,11 @@ TEST(quota_of_a_memory_cgroup_pays_for_queued_bytes_even_when_full, GUESTS)
 		CHECK(cgroup_figure("cat memory.current") > LIMIT * 3 / 4);
 	}
 	channel = channel_pair(WITH(.window = LIMIT));
-	for (size_t sent = 0; at_a && sent < LIMIT / 2; sent += sizeof(message))
+	for (size_t sent = 0; at_a && sent < QUEUED; sent += sizeof(message))
 		OK(rdmanode_send(channel, message, sizeof(message), PATIENCE));
 	if (at_a)
 		CHECK(!send_with_receipt(channel, 0) && !next_event(channel).error);
 	meet();
 	if (!at_a)
-		CHECK(cgroup_figure("sed -n 's/^slab //p' memory.stat") > LIMIT * 2 / 5);
+		CHECK(cgroup_figure("sed -n 's/^slab //p' memory.stat") > QUEUED * 4 / 5);
 }

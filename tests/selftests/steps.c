@@ -173,7 +173,6 @@ TEST(connection_uses_the_right_one_of_several_addresses, GUESTS)
 		write_and_read(direct_pair(channel_pair(WITH(.flags = RDMANODE_TAKE_DIRECT)), at_a),
 			       100);
 	}
-	OK(shell("ip address delete %s/24 dev eth0", ALIAS(at_a)));
 }
 
 static void use_mtu(bool small)
