@@ -16,8 +16,14 @@ SONAME := librdmanode.so.1
 C_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iuapi -Iulib/include -Wall -Wextra -Wshadow \
 	-Wmissing-prototypes -Wno-unused-parameter $(CPPFLAGS) $(CFLAGS)
 
-objects = $(patsubst %.c,$(B)/obj/%.o,$(wildcard $(1)/*.c))
-EXAMPLES := $(patsubst ulib/%.c,$(B)/%,$(wildcard ulib/examples/*.c))
+LIBS := -libverbs -luring
+
+objects = $(patsubst %.c,$(B)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
+LIBRARY := $(call objects,ulib/src ulib/src/*)
+ALL_EXAMPLES := $(patsubst ulib/%.c,$(B)/%,$(wildcard ulib/examples/*.c))
+MPI_EXAMPLES := $(filter $(B)/examples/mpi_%,$(ALL_EXAMPLES))
+EXAMPLES := $(filter-out $(MPI_EXAMPLES),$(ALL_EXAMPLES))
+MPI_BENCH := $(patsubst tests/bench/mpi/%.c,$(B)/bench-mpi/%,$(wildcard tests/bench/mpi/*.c))
 
 .PHONY: all user programs module demo test bench lint format clean
 .SECONDARY:
@@ -26,7 +32,7 @@ all: user module
 
 user: $(B)/rdmanode $(B)/librdmanode.so $(B)/librdmanode.a $(EXAMPLES)
 
-programs: user $(B)/selftest $(B)/bench
+programs: user $(B)/selftest $(B)/bench $(MPI_EXAMPLES) $(MPI_BENCH)
 
 $(B)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -38,14 +44,14 @@ $(B)/obj/%.o: %.c Makefile
 define link
 	@mkdir -p $(@D)
 	@echo "  LD $@"
-	@$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) -o $@ $(1) -libverbs
+	@$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) -o $@ $(1) $(LIBS)
 endef
 
-$(B)/librdmanode.a: $(call objects,ulib/src)
+$(B)/librdmanode.a: $(LIBRARY)
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
-$(B)/$(SONAME): $(call objects,ulib/src) ulib/src/librdmanode.map
+$(B)/$(SONAME): $(LIBRARY) ulib/src/librdmanode.map
 	$(call link,-shared -Xlinker -soname=$(SONAME) -Xlinker --version-script=$(lastword $^))
 
 $(B)/librdmanode.so: $(B)/$(SONAME)
@@ -59,10 +65,19 @@ $(B)/examples/%: $(B)/obj/ulib/examples/%.o $(B)/librdmanode.so
 	$(call link,-L$(B) -lrdmanode -Xlinker -rpath='$$ORIGIN/..')
 
 $(B)/selftest: $(call objects,tests/selftests) $(call objects,tests/common) $(B)/librdmanode.a
-	$(call link,-Xlinker --wrap=ioctl -pthread -luring -lrdmacm)
+	$(call link,-Xlinker --wrap=ioctl -pthread -lrdmacm)
 
 $(B)/bench: $(call objects,tests/bench) $(call objects,tests/common) $(B)/librdmanode.a
-	$(call link,-luring -lrdmacm)
+	$(call link,-lrdmacm)
+
+$(B)/bench-mpi/%: $(B)/obj/tests/bench/mpi/%.o $(B)/librdmanode.a
+	$(call link)
+
+$(B)/obj/ulib/examples/mpi_%.o $(B)/obj/tests/bench/mpi/%.o: \
+	C_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags mpi-c))
+$(B)/examples/mpi_% $(B)/bench-mpi/%: private LIBS += $(shell pkg-config --libs mpi-c)
+
+-include tests/tests.mk
 
 # Kbuild writes beside its sources, so each kernel gets a tree of links to them.
 MODULE_DIR ?= $(B)/module
@@ -81,12 +96,12 @@ demo:
 	@tests/vm/guests tests/vm/demo
 
 test:
-	@tests/vm/packages build guests peers capture
+	@tests/vm/packages build guests peers capture mpi i386
 	@$(MAKE) -s $(JOBS) programs
 	@tests/vm/test "$(KERNEL)" $(TEST)
 
 bench:
-	@tests/vm/packages build guests peers bench
+	@tests/vm/packages build guests peers bench mpi
 	@$(MAKE) -s $(JOBS) programs
 	@tests/vm/guests --limit 3000 --keep bench.tsv tests/bench/run $(ROWS)
 
