@@ -14,6 +14,7 @@
 #define RN_CM_MAX_DATA U8_MAX
 
 struct rn_cm;
+struct rn_owner;
 
 enum rn_cm_state {
 	RN_CM_RESOLVING,

@@ -10,6 +10,7 @@
 /* How an id is made and bound. */
 struct rn_rdma_binding {
 	struct net *net;
+	struct rn_owner *owner; /* of a connect; it outlives the connection */
 	struct rdmanode_addr local;
 	enum rdmanode_space space;
 	bool reuse;

@@ -51,6 +51,7 @@ int rn_connection_resolve(struct rn_object *object, union rn_cmd *cmd)
 	struct rdmanode_cmd_resolve *args = &cmd->resolve;
 	struct rn_rdma_binding binding = {
 		.net = object->owner->net,
+		.owner = object->owner,
 		.local = args->local,
 		.space = args->space,
 		.reuse = args->flags & RDMANODE_BIND_REUSE,
