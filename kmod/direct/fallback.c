@@ -106,7 +106,9 @@ static int listen(struct rn_direct *direct)
 
 static int dial(struct rn_direct *direct)
 {
-	struct rn_rdma_binding binding = { .net = direct->base.owner->net, .local = direct->local };
+	struct rn_rdma_binding binding = { .net = direct->base.owner->net,
+					   .owner = direct->base.owner,
+					   .local = direct->local };
 	struct rdmanode_addr peer = direct->hub->channel->slot.trunk->peer;
 	int err;
 
