@@ -22,6 +22,11 @@ struct work {
 	enum interface interface;
 };
 
+/* clock.c. Stopping gives the microseconds that each operation took. */
+void start_clock(void);
+bool has_run(double us);
+double stop_clock(double operations);
+
 /* Every payload carries its number, and says whether it is the last. */
 void stamp(void *payload, size_t size, uint32_t number, bool last);
 bool check_stamp(const void *payload, size_t size, uint32_t number);

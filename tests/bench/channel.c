@@ -220,24 +220,20 @@ static void answer_each(const struct work *work)
 /* The request rides with the open, and the answer with the accept. */
 double channel_open(const struct work *work)
 {
-	double begun;
-
 	open_first();
-	begun = now_us();
+	start_clock();
 	if (at_a)
 		(work->window == 1 ? open_each : open_many)(work);
 	else
 		(work->window == 1 ? answer_each : answer_many)(work);
-	return (now_us() - begun) / set_ups(work);
+	return stop_clock(set_ups(work));
 }
 
 /* The request is a message, sent once the channel is open: two round trips. */
 double channel_open_then_send(const struct work *work)
 {
-	double begun;
-
 	open_first();
-	begun = now_us();
+	start_clock();
 	for (int i = 0; i < set_ups(work); i++) {
 		if (at_a) {
 			OK(rdmanode_open(&channel, peer, "bench", WITH(), PATIENCE));
@@ -250,5 +246,5 @@ double channel_open_then_send(const struct work *work)
 			blocking_send(blocking_receive(work->size), work->size);
 		}
 	}
-	return (now_us() - begun) / set_ups(work);
+	return stop_clock(set_ups(work));
 }

@@ -103,8 +103,6 @@ static void ask_many(const struct work *work)
 
 static double time_connects(const struct work *work, bool direct)
 {
-	double begun;
-
 	connect_first(direct);
 	echo_set_up(rdmanode_pd(first), MAX_SET_UPS, work->size);
 	options.verbs = (struct rdmanode_verbs){ .send_cq = echo_cq,
@@ -114,9 +112,9 @@ static double time_connects(const struct work *work, bool direct)
 	if (!at_a || work->window > 1)
 		options.flags = RDMANODE_NONBLOCK | (work->window > 1 ? RDMANODE_MORE : 0);
 	meet();
-	begun = now_us();
+	start_clock();
 	(!at_a ? answer : work->window == 1 ? ask_each : ask_many)(work);
-	return (now_us() - begun) / set_ups(work);
+	return stop_clock(set_ups(work));
 }
 
 double connection_connect(const struct work *work)
@@ -138,7 +136,7 @@ double connection_write(const struct work *work)
 	struct rdmanode_region *region;
 	struct rdmanode_remote mine;
 	long posted = 0, completed = 0;
-	double begun, took;
+	double each;
 
 	connect_first(false);
 	if (at_a)
@@ -149,9 +147,8 @@ double connection_write(const struct work *work)
 	mine = rdmanode_remote(region);
 	exchange(&mine, &write.remote, sizeof(mine));
 
-	begun = now_us();
-	for (bool more = at_a; more || completed < posted;
-	     more = more && now_us() - begun < 2 * RUN_US) {
+	start_clock();
+	for (bool more = at_a; more || completed < posted; more = more && !has_run(2 * RUN_US)) {
 		int got;
 
 		for (; more && posted - completed < WRITES_AT_ONCE; posted++)
@@ -160,8 +157,8 @@ double connection_write(const struct work *work)
 		CHECK(got > 0 && !done[got - 1].error);
 		completed += got;
 	}
-	took = now_us() - begun;
+	each = stop_clock(completed);
 	meet();
 	CHECK(is_filled(buffer.address, buffer.len, 1));
-	return completed * 1e6 / took;
+	return 1e6 / each;
 }

@@ -31,17 +31,15 @@ static char payload[MAX_SIZE];
 double time_round_trips(const struct pipe *pipe, size_t size)
 {
 	uint32_t number;
-	double begun = 0;
 	bool last = false;
 
 	for (number = 0; !last; number++) {
 		const void *got;
 
 		if (number == WARM_UPS)
-			begun = now_us();
+			start_clock();
 		if (at_a) {
-			stamp(payload, size, number,
-			      number > WARM_UPS && now_us() - begun > RUN_US);
+			stamp(payload, size, number, number > WARM_UPS && has_run(RUN_US));
 			pipe->send(payload, size);
 		}
 		got = pipe->receive(size);
@@ -49,7 +47,7 @@ double time_round_trips(const struct pipe *pipe, size_t size)
 		if (!at_a)
 			pipe->send(got, size);
 	}
-	return (now_us() - begun) / (number - WARM_UPS);
+	return stop_clock(number - WARM_UPS);
 }
 
 /* The clock stops when the receiver has checked the last message. */
@@ -57,13 +55,11 @@ double time_messages(const struct pipe *pipe, size_t size)
 {
 	uint32_t number;
 	bool last = false;
-	double begun;
-
 	meet();
-	begun = now_us();
+	start_clock();
 	for (number = 0; !last; number++) {
 		if (at_a) {
-			last = number % 64 == 63 && now_us() - begun > RUN_US;
+			last = number % 64 == 63 && has_run(RUN_US);
 			stamp(payload, size, number, last);
 			pipe->send(payload, size);
 		} else {
@@ -71,5 +67,5 @@ double time_messages(const struct pipe *pipe, size_t size)
 		}
 	}
 	meet();
-	return number * 1e6 / (now_us() - begun);
+	return 1e6 / stop_clock(number);
 }

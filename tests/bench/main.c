@@ -5,6 +5,7 @@
 #include "bench.h"
 
 #define ROUNDS 5
+#define PROFILED_ROUNDS 2
 #define CONTENDERS 4
 
 struct contender {
@@ -117,6 +118,14 @@ static void run_row(const struct row *row, FILE *table)
 	fflush(table);
 }
 
+/* For a profile. */
+static void run_alone(const struct row *row, unsigned long index)
+{
+	CHECK(index < CONTENDERS && row->contenders[index].run);
+	for (int round = 0; round < PROFILED_ROUNDS; round++)
+		measure(row, index);
+}
+
 static bool is_named(const char *name, char **names)
 {
 	for (char **given = names; *given; given++)
@@ -139,10 +148,13 @@ int main(int argc, char **argv)
 	if (at_a)
 		printf("Median and range of %d interleaved runs. Above 1, we are ahead.\n", ROUNDS);
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-		if (is_named(rows[i].name, names)) {
+		if (!is_named(rows[i].name, names))
+			continue;
+		if (getenv("CONTENDER"))
+			run_alone(&rows[i], strtoul(getenv("CONTENDER"), NULL, 10));
+		else
 			run_row(&rows[i], table);
-			picked++;
-		}
+		picked++;
 	}
 	if (!picked)
 		stop(2, "no row has such a name");

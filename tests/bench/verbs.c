@@ -85,10 +85,8 @@ static void connect_first(const struct work *work, int count)
 
 double librdmacm_connect(const struct work *work)
 {
-	double begun;
-
 	connect_first(work, MAX_SET_UPS + 1);
-	begun = now_us();
+	start_clock();
 	for (int started = 0, done = 0; done < set_ups(work);) {
 		struct echo *established;
 
@@ -98,7 +96,7 @@ double librdmacm_connect(const struct work *work)
 		if (established && at_a)
 			echo_ask(established);
 	}
-	return (now_us() - begun) / set_ups(work);
+	return stop_clock(set_ups(work));
 }
 
 double verbs_round_trip(const struct work *work)
