@@ -14,7 +14,8 @@ rdmanode-y := $(addprefix kmod/, main.o \
 	$(addprefix mesh/, auth.o barrier.o edge.o endpoint.o join.o mesh.o object.o protocol.o root.o) \
 	$(addprefix connection/, address.o connection.o) \
 	$(addprefix direct/, direct.o fallback.o hub.o) \
-	$(addprefix device/, channel.o command.o device.o read.o write.o))
+	$(addprefix device/, channel.o command.o device.o inspect.o read.o seeker.o server.o) \
+	$(addprefix device/, stream.o write.o))
 
 # With RDMANODE_KUNIT=y the suites are part of the module, and run when it is loaded.
 rdmanode-$(RDMANODE_KUNIT) += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kunit/*.c))

@@ -148,3 +148,13 @@ bool rn_addr_own_ip4(struct net *net, unsigned int index, struct rdmanode_addr *
 	ipv6_addr_set_v4mapped(ip, (struct in6_addr *)addr->ip);
 	return ip;
 }
+
+/* Whether any of the subnets holds @ip. None at all hold everything. */
+bool rn_subnets_hold(const struct rn_subnets *subnets, const u8 *ip)
+{
+	for (u32 i = 0; i < subnets->count; i++)
+		if (ipv6_prefix_equal((const struct in6_addr *)subnets->list[i].ip,
+				      (const struct in6_addr *)ip, subnets->list[i].bits))
+			return true;
+	return !subnets->count;
+}

@@ -8,6 +8,11 @@
 
 struct net;
 
+struct rn_subnets {
+	const struct rdmanode_subnet *list;
+	u32 count;
+};
+
 extern const struct rdmanode_addr rn_addr_loopback;
 extern const struct rdmanode_addr rn_addr_any4, rn_addr_any6;
 
@@ -21,5 +26,6 @@ bool rn_addr_is_any(const struct rdmanode_addr *addr);
 bool rn_addr_is_loopback(const struct rdmanode_addr *addr);
 bool rn_addr_own_ip4(struct net *net, unsigned int index, struct rdmanode_addr *addr);
 bool rn_addr_is_local(struct net *net, const struct rdmanode_addr *addr);
+bool rn_subnets_hold(const struct rn_subnets *subnets, const u8 *ip);
 
 #endif

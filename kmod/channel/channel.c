@@ -254,13 +254,15 @@ void rn_channel_start(struct rn_channel *channel)
 {
 	channel->timed = false;
 	del_timer(&channel->timer);
+	channel->blocked = false;
 	channel->granted = channel->terms.window;
 	WRITE_ONCE(channel->credit, channel->terms.window);
 	/* rn_channel_room() reads the terms without the lock. */
 	smp_store_release(&channel->state, RN_CHANNEL_OPEN);
 }
 
-static struct rn_body *make_open(struct rn_owner *owner, const struct rn_open_args *args)
+static struct rn_body *make_open(struct rn_owner *owner, const struct rn_open_args *args,
+				 bool local)
 {
 	struct rn_open open = {
 		.max_message = cpu_to_le32(args->terms.max_message),
@@ -268,33 +270,51 @@ static struct rn_body *make_open(struct rn_owner *owner, const struct rn_open_ar
 		.uid = cpu_to_le32(args->uid),
 		.space = args->name.space,
 		.name_len = args->name.len,
+		.addressed = local,
 	};
-	struct rn_body *body =
-		make_body(owner, sizeof(open) + open.name_len, args->data, args->len);
+	const struct rdmanode_addr *from = rn_addr_is_any(&args->local) ? &args->host :
+									  &args->local;
+	u32 named = sizeof(open) + open.name_len;
+	struct rn_body *body = make_body(owner, named + (local ? sizeof(struct rn_ends) : 0),
+					 args->data, args->len);
+	struct rn_ends *ends;
 
-	if (body) {
-		memcpy(body->bytes, &open, sizeof(open));
-		memcpy(body->bytes + sizeof(open), args->name.bytes, open.name_len);
+	if (!body)
+		return NULL;
+	memcpy(body->bytes, &open, sizeof(open));
+	memcpy(body->bytes + sizeof(open), args->name.bytes, open.name_len);
+	if (local) {
+		ends = (void *)body->bytes + named;
+		memcpy(ends->from, from->ip, sizeof(ends->from));
+		memcpy(ends->to, args->host.ip, sizeof(ends->to));
 	}
 	return body;
 }
 
 struct rn_channel *rn_channel_open(struct rn_owner *owner, const struct rn_open_args *args)
 {
-	struct rn_channel *channel = rn_channel_create(owner, GFP_KERNEL);
+	bool local = rn_addr_is_local(owner->net, &args->host);
+	bool bound = !rn_addr_is_any(&args->local);
+	struct rn_channel *channel;
 	int err = -ENOMEM;
 
+	if (bound && !rn_addr_is_local(owner->net, &args->local))
+		return ERR_PTR(-EADDRNOTAVAIL);
+	channel = rn_channel_create(owner, GFP_KERNEL);
 	if (IS_ERR(channel))
 		return channel;
 	channel->ops = args->ops;
 	channel->context = args->context;
 	channel->peer = args->host;
 	channel->terms = args->terms;
-	channel->greeting = make_open(owner, args);
-
+	channel->greeting = make_open(owner, args, local);
 	rn_channel_get(channel);
+	/* All of this host's own addresses share one trunk. */
 	if (channel->greeting)
-		err = rn_trunk_attach(&channel->slot, owner, &args->host, &rn_channel_trunk_user);
+		err = rn_trunk_attach(&channel->slot, owner,
+				      bound && !local ? &args->local : &rn_addr_any6,
+				      local ? &rn_addr_loopback : &args->host,
+				      &rn_channel_trunk_user);
 	if (err) {
 		free_channel(&channel->ref);
 		return ERR_PTR(err);
@@ -322,6 +342,57 @@ int rn_channel_check_open(struct rn_channel *channel)
 	err = expect(channel, RN_CHANNEL_OPEN);
 	spin_unlock_bh(&channel->slot.trunk->lock);
 	return err;
+}
+
+int rn_channel_lower_terms(struct rn_channel *channel, u32 max_message, u32 window)
+{
+	struct rn_terms limit;
+	int err;
+
+	lock(channel);
+	err = expect(channel, RN_CHANNEL_REQUESTED);
+	if (!err)
+		err = rn_terms_make(&limit, min_not_zero(max_message, channel->terms.max_message),
+				    min_not_zero(window, channel->terms.window));
+	if (!err)
+		rn_terms_limit(&channel->terms, &limit);
+	spin_unlock_bh(&channel->slot.trunk->lock);
+	return err == -EBADFD ? -EALREADY : err;
+}
+
+/* Adds its counters to those that are there. */
+void rn_channel_describe(struct rn_channel *channel, struct rdmanode_info *info)
+{
+	static const enum rdmanode_state states[] = {
+		[RN_CHANNEL_OPENING] = RDMANODE_STATE_CONNECTING,
+		[RN_CHANNEL_REQUESTED] = RDMANODE_STATE_REQUESTED,
+		[RN_CHANNEL_OPEN] = RDMANODE_STATE_OPEN,
+		[RN_CHANNEL_ENDED] = RDMANODE_STATE_ENDED,
+	};
+	const struct rn_link_path *path = &channel->slot.trunk->path;
+
+	lock(channel);
+	info->state = states[channel->state];
+	info->peer = channel->peer;
+	info->max_message = channel->terms.max_message;
+	info->window = channel->terms.window;
+	if (channel->slot.id != RN_NO_SLOT) {
+		info->local = path->local;
+		info->device = path->device.device;
+		info->port = path->device.port;
+	}
+	if (channel->state == RN_CHANNEL_OPEN) {
+		if (channel->shut)
+			info->state = RDMANODE_STATE_CLOSING;
+		info->unread += channel->terms.window - channel->granted - channel->owed;
+		info->unsent += channel->terms.window - channel->credit - channel->uncredited;
+	}
+	info->sent_messages += channel->accepted;
+	info->sent_bytes += channel->accepted_bytes;
+	info->received_messages += channel->received;
+	info->received_bytes += channel->received_bytes;
+	info->stalls += channel->stalls;
+	spin_unlock_bh(&channel->slot.trunk->lock);
 }
 
 int rn_channel_accept(struct rn_channel *channel, const void *data, u32 len, bool more)

@@ -81,8 +81,10 @@ struct rn_channel {
 	u32 out_offset;
 	u32 credit;
 	u32 uncredited; /* the cost of what has left, and has not been credited back */
-	u32 accepted; /* messages, modulo 2^32 */
-	u32 confirmed;
+	u64 accepted; /* messages */
+	u64 accepted_bytes;
+	u32 confirmed; /* of those, modulo 2^32 */
+	u32 stalls;
 	struct list_head receipts; /* each one's serial is its message's number */
 	u32 nr_receipts; /* unanswered or unread */
 
@@ -90,7 +92,8 @@ struct rn_channel {
 	u32 in_offset;
 	u32 granted; /* credit that the peer has */
 	u32 owed; /* credit that the reader has freed */
-	u32 received;
+	u64 received;
+	u64 received_bytes;
 };
 
 struct rn_name {
@@ -103,6 +106,7 @@ struct rn_open_args {
 	const struct rn_channel_ops *ops;
 	void *context;
 	struct rdmanode_addr host;
+	struct rdmanode_addr local; /* all zeros leaves it to routing */
 	struct rn_name name;
 	struct rn_terms terms;
 	u32 uid;
@@ -118,6 +122,8 @@ struct rn_server {
 	struct rn_owner *owner;
 	struct rn_name name;
 	struct rn_terms terms;
+	struct rn_subnets locals;
+	struct rn_subnets peers;
 	/*
 	 * Under the trunk's lock. Sets the channel's ops and context and becomes its user, or
 	 * returns the refusal.
@@ -157,6 +163,8 @@ int rn_channel_signal(struct rn_channel *channel, const void *head, u32 head_len
 void rn_channel_signal_back(struct rn_channel *channel, const void *body, u32 len);
 
 bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len);
+int rn_channel_lower_terms(struct rn_channel *channel, u32 max_message, u32 window);
+void rn_channel_describe(struct rn_channel *channel, struct rdmanode_info *info);
 int rn_channel_check_open(struct rn_channel *channel);
 int rn_channel_room(struct rn_channel *channel, u32 len);
 void rn_channel_consumed(struct rn_channel *channel, u32 credit, u32 receipts);

@@ -61,6 +61,7 @@ static int receive_part(struct rn_channel *channel, const struct rn_frame *frame
 
 	channel->partial = NULL;
 	channel->received++;
+	channel->received_bytes += message->head.len;
 	channel->ops->deliver(channel, message);
 	if (frame->flags & RN_FRAME_RECEIPT)
 		rn_channel_owe(channel, RN_FRAME_ACK);
@@ -73,7 +74,7 @@ static int confirm(struct rn_channel *channel, u32 received)
 	u32 news = received - channel->confirmed;
 	struct rn_record *receipt, *next;
 
-	if (news > channel->accepted - channel->confirmed)
+	if (news > (u32)channel->accepted - channel->confirmed)
 		return -EPROTO;
 	list_for_each_entry_safe(receipt, next, &channel->receipts, node) {
 		if ((u32)receipt->serial - channel->confirmed > news)
@@ -124,7 +125,7 @@ static int close_errno(const struct rn_channel *channel, u32 reason)
 {
 	if (reason != RN_REASON_NONE)
 		return rn_reason_errno(reason);
-	if (channel->heard & BIT(RN_FRAME_SHUTDOWN) && channel->confirmed == channel->accepted)
+	if (channel->heard & BIT(RN_FRAME_SHUTDOWN) && channel->confirmed == (u32)channel->accepted)
 		return 0;
 	return -ECONNRESET;
 }

@@ -23,6 +23,14 @@ static int check_room(const struct rn_channel *channel, u32 len)
 	return rn_message_cost(len) > READ_ONCE(channel->credit) ? -EAGAIN : 0;
 }
 
+static void note_refusal(struct rn_channel *channel, int err)
+{
+	if (err != -EAGAIN || channel->blocked)
+		return;
+	channel->blocked = true;
+	channel->stalls += channel->state == RN_CHANNEL_OPEN;
+}
+
 /* Whether a message of @len would be accepted now. After -EAGAIN, ops->writable will run. */
 int rn_channel_room(struct rn_channel *channel, u32 len)
 {
@@ -33,7 +41,7 @@ int rn_channel_room(struct rn_channel *channel, u32 len)
 		return err;
 	spin_lock_bh(&trunk->lock);
 	err = check_room(channel, len);
-	channel->blocked |= err == -EAGAIN;
+	note_refusal(channel, err);
 	spin_unlock_bh(&trunk->lock);
 	return err;
 }
@@ -42,6 +50,7 @@ static void spend_credit(struct rn_channel *channel, u32 len)
 {
 	WRITE_ONCE(channel->credit, channel->credit - rn_message_cost(len));
 	channel->accepted++;
+	channel->accepted_bytes += len;
 }
 
 /*
@@ -88,7 +97,7 @@ int rn_channel_send(struct rn_channel *channel, struct rn_record *message)
 	if (!err && receipt && channel->nr_receipts >= RDMANODE_MAX_RECEIPTS)
 		err = -ENOBUFS;
 	if (err) {
-		channel->blocked |= err == -EAGAIN;
+		note_refusal(channel, err);
 		spin_unlock_bh(&trunk->lock);
 		rn_record_free(receipt);
 		return err;

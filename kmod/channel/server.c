@@ -94,6 +94,24 @@ put:
 	return err;
 }
 
+/* Only this host's own word for the addresses counts. */
+static int check_ends(const struct rn_server *server, const struct rn_trunk *trunk,
+		      const void *said)
+{
+	struct in6_addr ends[2];
+
+	static_assert(sizeof(ends) == sizeof(struct rn_ends));
+	if (said && rn_trunk_is_local(trunk)) {
+		memcpy(ends, said, sizeof(ends));
+	} else {
+		memcpy(&ends[0], trunk->peer.ip, sizeof(*ends));
+		memcpy(&ends[1], trunk->path.local.ip, sizeof(*ends));
+	}
+	if (!rn_subnets_hold(&server->locals, ends[1].s6_addr))
+		return -ENOENT;
+	return rn_subnets_hold(&server->peers, ends[0].s6_addr) ? 0 : -EPERM;
+}
+
 int rn_server_open(struct rn_trunk *trunk, const struct rn_frame *frame)
 {
 	const struct rn_open *open = (const void *)frame->body;
@@ -105,7 +123,7 @@ int rn_server_open(struct rn_trunk *trunk, const struct rn_frame *frame)
 
 	if (len < sizeof(*open))
 		return -EPROTO;
-	head = sizeof(*open) + open->name_len;
+	head = sizeof(*open) + open->name_len + (open->addressed ? sizeof(struct rn_ends) : 0);
 	terms.max_message = le32_to_cpu(open->max_message);
 	terms.window = le32_to_cpu(open->window);
 	if (len < head || len - head > RDMANODE_MAX_DATA || !rn_terms_valid(&terms) ||
@@ -115,6 +133,10 @@ int rn_server_open(struct rn_trunk *trunk, const struct rn_frame *frame)
 	read_lock(&servers_lock);
 	server = find(trunk->net, &name);
 	if (server)
+		err = check_ends(server, trunk,
+				 open->addressed ? frame->body + head - sizeof(struct rn_ends) :
+						   NULL);
+	if (!err)
 		err = request(server, trunk, frame, &terms, frame->body + head, len - head);
 	read_unlock(&servers_lock);
 	return err;

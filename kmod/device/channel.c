@@ -6,29 +6,57 @@
 #include "cm/cm.h"
 #include "device/channel.h"
 #include "device/device.h"
+#include "device/seeker.h"
+#include "device/server.h"
 #include "direct/hub.h"
-
-struct server {
-	struct rn_server server;
-	struct rn_backlog backlog;
-	bool takes_direct;
-};
 
 static void release_channel(struct rn_object *object)
 {
-	rn_channel_close(object->state, NULL, 0);
+	struct rn_channel *channel = object->seeker ? rn_seeker_stop(object->seeker) :
+						      object->state;
+
+	if (channel)
+		rn_channel_close(channel, NULL, 0);
+	rn_seeker_free(object->seeker);
 	rn_hub_release(object->hub);
-	rn_channel_put(object->state);
+	if (channel)
+		rn_channel_put(channel);
+	rn_seats_leave(object->seats);
 }
 
+/* An object that waits for its server has no channel until the last attempt has its answer. */
 static struct rn_channel *channel_of(struct rn_object *object, u32 rank)
 {
-	return rank ? ERR_PTR(-EINVAL) : object->state;
+	/* Pairs with become_channel(). */
+	struct rn_channel *channel = smp_load_acquire(&object->state);
+
+	if (rank)
+		return ERR_PTR(-EINVAL);
+	return channel ?: ERR_PTR(READ_ONCE(object->queue.ended) ? -EPIPE : -EAGAIN);
+}
+
+/* For a command, which says that the state is wrong where a write would wait. */
+static struct rn_channel *commanded(struct rn_object *object)
+{
+	struct rn_channel *channel = channel_of(object, 0);
+
+	return channel == ERR_PTR(-EAGAIN) ? ERR_PTR(-EBADFD) : channel;
+}
+
+static void describe(struct rn_object *object, struct rdmanode_info *info)
+{
+	struct rn_channel *channel = channel_of(object, 0);
+
+	info->state = RDMANODE_STATE_CONNECTING;
+	info->flags = READ_ONCE(object->stream) ? RDMANODE_INFO_STREAM : 0;
+	if (!IS_ERR(channel))
+		rn_channel_describe(channel, info);
 }
 
 static const struct rn_object_ops channel_object_ops = {
 	.kind = RDMANODE_CHANNEL,
 	.release = release_channel,
+	.describe = describe,
 	.channel_to = channel_of,
 	.channel_from = channel_of,
 };
@@ -36,6 +64,8 @@ static const struct rn_object_ops channel_object_ops = {
 static void become_channel(struct rn_object *object, struct rn_channel *channel)
 {
 	rn_hub_set_channel(object->hub, channel);
+	/* An object that waited for its server has had its kind all along. */
+	smp_store_release(&object->state, channel);
 	rn_object_become(object, &channel_object_ops, channel);
 }
 
@@ -114,7 +144,10 @@ static void ended(struct rn_channel *channel, const struct rdmanode_status *stat
 		  const void *data, u32 len)
 {
 	struct rdmanode_report report = { .status = *status };
+	struct rn_object *object = channel->context;
 
+	if (object->seeker && !object->state && rn_seeker_retries(object->seeker, &report.status))
+		return;
 	rn_hub_end(hub_of(channel), -status->error);
 	rn_queue_end(queue_of(channel), &report, data, len);
 }
@@ -132,6 +165,26 @@ static const struct rn_channel_ops channel_ops = {
 	.ended = ended,
 };
 
+static int open_now(struct rn_object *object, const struct rn_open_args *args)
+{
+	struct rn_channel *channel = rn_channel_open(object->owner, args);
+
+	if (IS_ERR(channel))
+		return PTR_ERR(channel);
+	become_channel(object, channel);
+	return 0;
+}
+
+static int open_when_served(struct rn_object *object, const struct rn_open_args *args)
+{
+	object->seeker = rn_seeker_create(object, args);
+	if (!object->seeker)
+		return -ENOMEM;
+	rn_object_become(object, &channel_object_ops, NULL);
+	rn_seeker_start(object->seeker);
+	return 0;
+}
+
 int rn_channel_object_open(struct rn_object *object, union rn_cmd *cmd)
 {
 	struct rdmanode_cmd_open *args = &cmd->open;
@@ -139,17 +192,18 @@ int rn_channel_object_open(struct rn_object *object, union rn_cmd *cmd)
 		.ops = &channel_ops,
 		.context = object,
 		.host = args->host,
+		.local = args->local,
 		.uid = args->flags & RDMANODE_OPEN_UID ? args->uid : RN_ANY_UID,
 		.timeout_ms = args->timeout_ms,
 		.more = args->flags & RDMANODE_CMD_MORE,
 		.len = args->data_len,
 	};
-	struct rn_channel *channel;
 	int err;
 
-	if (args->reserved || (args->flags & RDMANODE_OPEN_UID && args->uid == RN_ANY_UID))
+	if (args->reserved || args->local.port ||
+	    (args->flags & RDMANODE_OPEN_UID && args->uid == RN_ANY_UID))
 		return -EINVAL;
-	err = rn_addr_check_host(&open.host);
+	err = rn_addr_check_host(&open.host) ?: rn_addr_check(&open.local);
 	err = err ?: rn_name_make(&open.name, RN_SPACE_PROGRAM, args->name.text, args->name.len);
 	err = err ?: rn_terms_make(&open.terms, args->max_message, args->window);
 	if (err)
@@ -159,22 +213,23 @@ int rn_channel_object_open(struct rn_object *object, union rn_cmd *cmd)
 	if (IS_ERR(open.data))
 		return PTR_ERR(open.data);
 	err = args->flags & RDMANODE_ALLOW_DIRECT ? add_hub(object, true, GFP_KERNEL) : 0;
-	channel = err ? ERR_PTR(err) : rn_channel_open(object->owner, &open);
+	if (!err)
+		err = (args->flags & RDMANODE_OPEN_WAIT ? open_when_served : open_now)(object,
+										       &open);
 	kfree(open.data);
-	if (IS_ERR(channel)) {
+	if (err)
 		remove_hub(object);
-		return PTR_ERR(channel);
-	}
-	become_channel(object, channel);
-	return 0;
+	return err;
 }
 
 int rn_channel_object_direct(struct rn_object *object, union rn_cmd *cmd)
 {
-	struct rn_channel *channel = object->state;
+	struct rn_channel *channel = commanded(object);
 	struct rn_object *connection;
 	int err = cmd->direct.reserved ? -EINVAL : rn_cm_check_tuning(&cmd->direct.tuning);
 
+	if (IS_ERR(channel))
+		return PTR_ERR(channel);
 	if (!err && !object->hub)
 		err = add_hub(object, false, GFP_KERNEL);
 	/* After the hub is there, so that an end is either seen here or reaches it. */
@@ -196,6 +251,8 @@ static int answer(struct rn_channel *channel, const struct rdmanode_cmd_offer *a
 	void *data;
 	int err;
 
+	if (IS_ERR(channel))
+		return PTR_ERR(channel);
 	if (args->qp_num || args->flags & RDMANODE_OFFER_SRQ)
 		return -EINVAL;
 	data = rn_copy_data(args->data, args->data_len, RDMANODE_MAX_DATA);
@@ -212,12 +269,12 @@ static int answer(struct rn_channel *channel, const struct rdmanode_cmd_offer *a
 
 int rn_channel_object_accept(struct rn_object *object, union rn_cmd *cmd)
 {
-	return answer(object->state, &cmd->offer, true);
+	return answer(commanded(object), &cmd->offer, true);
 }
 
 int rn_channel_object_reject(struct rn_object *object, union rn_cmd *cmd)
 {
-	return answer(object->state, &cmd->offer, false);
+	return answer(commanded(object), &cmd->offer, false);
 }
 
 int rn_channel_object_flush(struct rn_object *object, union rn_cmd *cmd)
@@ -228,72 +285,55 @@ int rn_channel_object_flush(struct rn_object *object, union rn_cmd *cmd)
 
 int rn_channel_object_shutdown(struct rn_object *object, union rn_cmd *cmd)
 {
-	return rn_channel_shutdown(object->state, cmd->timed.timeout_ms);
+	struct rn_channel *channel = commanded(object);
+
+	return PTR_ERR_OR_ZERO(channel) ?: rn_channel_shutdown(channel, cmd->timed.timeout_ms);
 }
 
-static int request(struct rn_server *server, struct rn_channel *channel, const void *data, u32 len)
+int rn_channel_object_terms(struct rn_object *object, union rn_cmd *cmd)
 {
-	struct server *host = container_of(server, struct server, server);
-	struct rn_object *object;
+	struct rn_channel *channel = commanded(object);
+
+	if (IS_ERR(channel))
+		return -EALREADY;
+	return rn_channel_lower_terms(channel, cmd->terms.max_message, cmd->terms.window);
+}
+
+/* One that has ended may still have bytes to read. */
+int rn_channel_object_stream(struct rn_object *object, union rn_cmd *cmd)
+{
+	struct rn_channel *channel = commanded(object);
+	int err = PTR_ERR_OR_ZERO(channel) ?: rn_channel_check_open(channel);
+
+	if (err && (err != -EPIPE || IS_ERR(channel)))
+		return err;
+	WRITE_ONCE(object->stream, true);
+	rn_queue_stir(&object->queue);
+	return 0;
+}
+
+/* Makes the object of a channel that a client has asked for. The caller offers it, or discards it. */
+struct rn_object *rn_channel_object_request(struct rn_channel *channel, bool takes_direct,
+					    const void *data, u32 len)
+{
+	struct rn_object *object = rn_object_create(channel->owner, GFP_ATOMIC);
 	int err;
 
-	if (rn_backlog_full(&host->backlog))
-		return -EBUSY;
-	object = rn_object_create(server->owner, GFP_ATOMIC);
 	if (!object)
-		return -ENOMEM;
+		return ERR_PTR(-ENOMEM);
 	channel->ops = &channel_ops;
 	channel->context = object;
-	err = host->takes_direct ? add_hub(object, true, GFP_ATOMIC) : 0;
+	err = takes_direct ? add_hub(object, true, GFP_ATOMIC) : 0;
 	become_channel(object, channel);
-
 	err = err ?: push_event(channel, RDMANODE_REQUEST, RDMANODE_PHASE_ACCEPT, data, len);
-	err = err ?: rn_backlog_offer(&host->backlog, object);
-	if (err) {
-		remove_hub(object);
-		rn_object_free(object);
-	}
-	return err;
+	if (!err)
+		return object;
+	rn_channel_object_discard(object);
+	return ERR_PTR(err);
 }
 
-static void release_server(struct rn_object *object)
+void rn_channel_object_discard(struct rn_object *object)
 {
-	struct server *server = object->state;
-
-	rn_server_unregister(&server->server);
-	rn_backlog_release(&server->backlog);
-	kfree(server);
-}
-
-static const struct rn_object_ops server_ops = {
-	.kind = RDMANODE_SERVER,
-	.release = release_server,
-};
-
-int rn_channel_object_serve(struct rn_object *object, union rn_cmd *cmd)
-{
-	struct rdmanode_cmd_serve *args = &cmd->serve;
-	struct server *server;
-	int err;
-
-	if (args->reserved)
-		return -EINVAL;
-	server = rn_owner_zalloc(object->owner, sizeof(*server), GFP_KERNEL);
-	if (!server)
-		return -ENOMEM;
-	server->server.owner = object->owner;
-	server->server.request = request;
-	server->takes_direct = args->flags & RDMANODE_ALLOW_DIRECT;
-
-	err = rn_name_make(&server->server.name, RN_SPACE_PROGRAM, args->name.text, args->name.len);
-	err = err ?: rn_terms_make(&server->server.terms, args->max_message, args->window);
-	err = err ?: rn_backlog_init(&server->backlog, object, args->backlog);
-	err = err ?: rn_server_register(&server->server);
-	if (err) {
-		kfree(server);
-		return err;
-	}
-	object->backlog = &server->backlog;
-	rn_object_become(object, &server_ops, server);
-	return 0;
+	remove_hub(object);
+	rn_object_free(object);
 }

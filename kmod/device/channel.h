@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A channel or a server as a descriptor. */
+/* A channel as a descriptor. */
 #ifndef RN_CHANNEL_OBJECT_H
 #define RN_CHANNEL_OBJECT_H
 
@@ -11,6 +11,11 @@ int rn_channel_object_reject(struct rn_object *object, union rn_cmd *cmd);
 int rn_channel_object_shutdown(struct rn_object *object, union rn_cmd *cmd);
 int rn_channel_object_direct(struct rn_object *object, union rn_cmd *cmd);
 int rn_channel_object_flush(struct rn_object *object, union rn_cmd *cmd);
-int rn_channel_object_serve(struct rn_object *object, union rn_cmd *cmd);
+int rn_channel_object_terms(struct rn_object *object, union rn_cmd *cmd);
+int rn_channel_object_stream(struct rn_object *object, union rn_cmd *cmd);
+
+struct rn_object *rn_channel_object_request(struct rn_channel *channel, bool takes_direct,
+					    const void *data, u32 len);
+void rn_channel_object_discard(struct rn_object *object);
 
 #endif

@@ -6,6 +6,7 @@
 #include "connection/connection.h"
 #include "device/channel.h"
 #include "device/device.h"
+#include "device/server.h"
 #include "mesh/object.h"
 
 typedef int (*command_fn)(struct rn_object *object, union rn_cmd *cmd);
@@ -36,7 +37,7 @@ static const struct command commands[] = {
 	COMMAND(STATUS, .any_kind = status),
 	COMMAND(WAIT),
 	COMMAND(LISTEN, .flags = RDMANODE_BIND_REUSE, ON(BLANK, rn_listener_listen)),
-	COMMAND(SERVE, .flags = RDMANODE_ALLOW_DIRECT, ON(BLANK, rn_channel_object_serve)),
+	COMMAND(SERVE, .flags = RDMANODE_ALLOW_DIRECT, ON(BLANK, rn_server_object_serve)),
 	COMMAND(TAKE, .flags = RDMANODE_FD_NONBLOCK, ON(LISTENER, rn_device_take),
 		ON(SERVER, rn_device_take), ON(CHANNEL, rn_device_take)),
 	COMMAND(RESOLVE, .flags = RDMANODE_BIND_REUSE | RDMANODE_RESOLVE_ADDRESS,
@@ -46,7 +47,8 @@ static const struct command commands[] = {
 	COMMAND(CONNECT, .flags = RDMANODE_CMD_MORE | RDMANODE_OFFER_SRQ,
 		ON(CONNECTION, rn_connection_connect)),
 	COMMAND(READY, .flags = RDMANODE_CMD_MORE, ON(CONNECTION, rn_connection_ready)),
-	COMMAND(OPEN, .flags = RDMANODE_CMD_MORE | RDMANODE_ALLOW_DIRECT | RDMANODE_OPEN_UID,
+	COMMAND(OPEN, .flags = RDMANODE_CMD_MORE | RDMANODE_ALLOW_DIRECT | RDMANODE_OPEN_UID |
+			       RDMANODE_OPEN_WAIT,
 		ON(BLANK, rn_channel_object_open)),
 	COMMAND(ACCEPT, .flags = RDMANODE_CMD_MORE | RDMANODE_OFFER_SRQ,
 		ON(CONNECTION, rn_connection_accept), ON(CHANNEL, rn_channel_object_accept)),
@@ -62,6 +64,10 @@ static const struct command commands[] = {
 	COMMAND(LEAVE, ON(MESH, rn_mesh_object_leave)),
 	COMMAND(FLUSH, .any_kind = rn_channel_object_flush),
 	COMMAND(CLONE, .flags = RDMANODE_FD_NONBLOCK, ON(BLANK, rn_device_clone)),
+	COMMAND(INFO, .any_kind = rn_inspect_info),
+	COMMAND(STREAM, ON(CHANNEL, rn_channel_object_stream)),
+	COMMAND(LIMITS, .any_kind = rn_inspect_limits),
+	COMMAND(TERMS, ON(CHANNEL, rn_channel_object_terms), ON(SERVER, rn_server_object_terms)),
 };
 /* clang-format on */
 

@@ -40,12 +40,17 @@ static bool may_wait(const struct kiocb *iocb)
 
 static ssize_t device_read(struct kiocb *iocb, struct iov_iter *to)
 {
-	return rn_read(iocb->ki_filp->private_data, to, may_wait(iocb));
+	struct rn_object *object = iocb->ki_filp->private_data;
+
+	return (READ_ONCE(object->stream) ? rn_stream_read : rn_read)(object, to, may_wait(iocb));
 }
 
 static ssize_t device_write(struct kiocb *iocb, struct iov_iter *from)
 {
-	return rn_write(iocb->ki_filp->private_data, from, may_wait(iocb));
+	struct rn_object *object = iocb->ki_filp->private_data;
+
+	return (READ_ONCE(object->stream) ? rn_stream_write : rn_write)(object, from,
+									may_wait(iocb));
 }
 
 static __poll_t device_poll(struct file *file, poll_table *table)

@@ -16,7 +16,14 @@ int rn_device_take(struct rn_object *object, union rn_cmd *cmd);
 /* command.c */
 long rn_command(struct rn_object *object, unsigned int number, void __user *arg, bool may_wait);
 
-/* read.c and write.c */
+/* inspect.c */
+int rn_inspect_info(struct rn_object *object, union rn_cmd *cmd);
+int rn_inspect_limits(struct rn_object *object, union rn_cmd *cmd);
+
+/* read.c and write.c, for records; stream.c, for plain bytes */
+ssize_t rn_stream_read(struct rn_object *object, struct iov_iter *to, bool may_wait);
+ssize_t rn_stream_write(struct rn_object *object, struct iov_iter *from, bool may_wait);
+void rn_consume(struct rn_object *object, struct rn_record *record);
 ssize_t rn_read(struct rn_object *object, struct iov_iter *to, bool may_wait);
 int rn_wait(struct rn_object *object, struct rdmanode_cmd_wait *args,
 	    struct rdmanode_cmd_wait __user *user);

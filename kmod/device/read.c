@@ -37,6 +37,15 @@ static void consume(struct rn_object *object, struct rn_record *record, struct f
 	rn_record_free(record);
 }
 
+/* Frees a record that has been read, and returns its credit. */
+void rn_consume(struct rn_object *object, struct rn_record *record)
+{
+	struct freed freed = {};
+
+	consume(object, record, &freed);
+	give_back(object, &freed);
+}
+
 static bool copy_record(struct rn_record *record, struct iov_iter *to)
 {
 	size_t padding = -record->head.len & 7;
@@ -128,11 +137,14 @@ int rn_wait(struct rn_object *object, struct rdmanode_cmd_wait *args,
 	};
 	struct rn_queue *queue = &object->queue;
 	struct rn_record *record;
-	struct freed freed = {};
 	LIST_HEAD(batch);
 
 	if ((args->types | args->keep) & ~RDMANODE_ALL_TYPES)
 		return -EINVAL;
+	/* A stream's messages may be half read, and its shutdown must stay for read() to find. */
+	if (READ_ONCE(object->stream) &&
+	    args->types & (RDMANODE_TYPE(RDMANODE_MESSAGE) | RDMANODE_TYPE(RDMANODE_SHUTDOWN)))
+		return -EBADFD;
 	record = rn_queue_find(queue, &filter, &args->record);
 	if (record == ERR_PTR(-EAGAIN) && args->timeout_ms)
 		record = sleep_for(queue, &filter, args);
@@ -145,8 +157,7 @@ int rn_wait(struct rn_object *object, struct rdmanode_cmd_wait *args,
 
 	if (rn_record_to_user(record, u64_to_user_ptr(args->body)) &&
 	    !copy_to_user(user, args, sizeof(*args))) {
-		consume(object, record, &freed);
-		give_back(object, &freed);
+		rn_consume(object, record);
 		return 0;
 	}
 	if (record->head.type != RDMANODE_END) {

@@ -336,9 +336,10 @@ struct rn_link *rn_qp_link_create(const void *hello, u32 len, unsigned int timeo
 }
 
 /* If this fails, the link is freed and reports nothing. */
-int rn_qp_link_dial(struct rn_link *base, struct net *net, const struct rdmanode_addr *peer)
+int rn_qp_link_dial(struct rn_link *base, struct net *net, const struct rdmanode_addr *source,
+		    const struct rdmanode_addr *peer)
 {
-	struct rn_rdma_binding binding = { .net = net };
+	struct rn_rdma_binding binding = { .net = net, .local = *source };
 	struct qp_link *link = link_of(base);
 	int err;
 

@@ -24,6 +24,9 @@ union rn_cmd {
 	struct rdmanode_cmd_offer offer;
 	struct rdmanode_cmd_serve serve;
 	struct rdmanode_cmd_open open;
+	struct rdmanode_cmd_terms terms;
+	struct rdmanode_cmd_limits limits;
+	struct rdmanode_cmd_info info;
 	struct rdmanode_cmd_endpoint endpoint;
 	struct rdmanode_cmd_gather gather;
 	struct rdmanode_cmd_join join;
@@ -33,6 +36,8 @@ struct rn_object_ops {
 	enum rdmanode_kind kind;
 	/* Nothing may touch the object once this returns. */
 	void (*release)(struct rn_object *object);
+	/* Optional. Fills in what applies, without sleeping, whatever command is running. */
+	void (*describe)(struct rn_object *object, struct rdmanode_info *info);
 	/* For kinds that carry messages. The channel lasts as long as the object. */
 	struct rn_channel *(*channel_to)(struct rn_object *object, u32 rank);
 	struct rn_channel *(*channel_from)(struct rn_object *object, u32 rank);
@@ -47,6 +52,9 @@ struct rn_object {
 	void *state;
 	struct rn_backlog *backlog; /* if it takes requests */
 	struct rn_hub *hub; /* of a channel that has direct connections; set once */
+	struct rn_seeker *seeker; /* of a channel that may wait for its server */
+	struct rn_seats *seats; /* of a channel that counts among a server's clients */
+	bool stream; /* read and write move plain bytes */
 	struct list_head waiting; /* in a backlog */
 	u32 blocked_rank;
 };

@@ -118,7 +118,7 @@ void rn_queue_end(struct rn_queue *queue, const struct rdmanode_report *report, 
 		swap(queue->end, record);
 	else
 		rn_record_put(queue->end, 0, &bare, sizeof(bare));
-	queue->ended = true;
+	WRITE_ONCE(queue->ended, true);
 	spin_unlock_bh(&queue->lock);
 
 	rn_record_free(record);

@@ -33,6 +33,7 @@ struct rn_record *rn_record_create(const struct rn_owner *owner, enum rdmanode_r
 		}
 	}
 	record->owner = owner;
+	record->offset = 0;
 	rn_owner_count_bytes(owner, sizeof(*record) + len);
 	return record;
 }
@@ -129,6 +130,22 @@ bool rn_record_to_iter(struct rn_record *record, struct iov_iter *to)
 			return false;
 	}
 	return true;
+}
+
+/* Copies as much of the body as fits, from record->offset on, and moves that along. */
+size_t rn_record_body_to_iter(struct rn_record *record, struct iov_iter *to)
+{
+	u32 first = record->offset, step;
+
+	while ((step = record->head.len - record->offset)) {
+		u8 *at = span(record, record->offset, &step);
+		size_t copied = copy_to_iter(at, step, to);
+
+		record->offset += copied;
+		if (copied < step)
+			break;
+	}
+	return record->offset - first;
 }
 
 bool rn_record_to_user(struct rn_record *record, void __user *to)

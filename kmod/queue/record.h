@@ -17,6 +17,7 @@ struct rn_record {
 	struct list_head node;
 	struct list_head lane;
 	u64 serial;
+	u32 offset; /* how much of the body a stream has read */
 	const struct rn_owner *owner; /* whoever holds the record holds a reference */
 	struct rdmanode_record head;
 	union {
@@ -37,6 +38,7 @@ void rn_record_put(struct rn_record *record, u32 offset, const void *from, u32 l
 void rn_record_get(struct rn_record *record, u32 offset, void *to, u32 len);
 bool rn_record_from_iter(struct rn_record *record, struct iov_iter *from);
 bool rn_record_to_iter(struct rn_record *record, struct iov_iter *to);
+size_t rn_record_body_to_iter(struct rn_record *record, struct iov_iter *to);
 bool rn_record_to_user(struct rn_record *record, void __user *to);
 
 #endif

@@ -31,7 +31,7 @@ static bool joins(const struct rn_trunk *trunk, struct net *net, const struct rd
 
 static bool is_inbound(const struct rn_trunk *trunk)
 {
-	return !trunk->dialler && !rn_addr_same_host(&trunk->peer, &rn_addr_loopback);
+	return !trunk->dialler && !rn_trunk_is_local(trunk);
 }
 
 static struct rn_trunk *create(struct net *net, const struct rdmanode_addr *peer,
@@ -47,6 +47,7 @@ static struct rn_trunk *create(struct net *net, const struct rdmanode_addr *peer
 	trunk->peer = *peer;
 	trunk->peer.port = 0;
 	trunk->path.local = rn_addr_loopback;
+	trunk->path.device.device = RDMANODE_NO_DEVICE;
 	atomic_inc(&nr_trunks);
 	return trunk;
 }
@@ -145,7 +146,7 @@ static void dial_host(struct rn_trunk *trunk)
 	}
 	peer.port = rn_params.trunk_port;
 	rn_trunk_use_link(trunk, link);
-	err = rn_qp_link_dial(link, trunk->net, &peer);
+	err = rn_qp_link_dial(link, trunk->net, &trunk->source, &peer);
 	if (err)
 		rn_trunk_abandon(trunk, err);
 }
@@ -238,32 +239,37 @@ static void dial_self(struct rn_trunk *trunk)
 }
 
 /* Under the trunk's lock, an open either finds it alive or does not use it. */
-static bool try_enlist(struct rn_trunk *trunk, struct rn_slot *slot)
+static bool try_enlist(struct rn_trunk *trunk, struct rn_slot *slot,
+		       const struct rdmanode_addr *source)
 {
-	bool alive;
+	bool fits;
 
 	spin_lock(&trunk->lock);
-	alive = trunk->state != RN_TRUNK_DOWN;
-	if (alive)
+	if (rn_addr_same_host(&trunk->source, source))
+		fits = trunk->state != RN_TRUNK_DOWN;
+	else /* routing may have picked that very address */
+		fits = trunk->state == RN_TRUNK_UP && rn_addr_same_host(&trunk->path.local, source);
+	if (fits)
 		rn_trunk_enlist(trunk, slot);
 	spin_unlock(&trunk->lock);
-	return alive;
+	return fits;
 }
 
 /* Enlists the slot on the live trunk to @peer or, failing that, on @fresh if there is one. */
 static struct rn_trunk *enlist(struct rn_slot *slot, struct net *net,
-			       const struct rdmanode_addr *peer, struct rn_trunk *fresh)
+			       const struct rdmanode_addr *source, const struct rdmanode_addr *peer,
+			       struct rn_trunk *fresh)
 {
 	struct rn_trunk *trunk;
 
 	spin_lock_bh(&trunks_lock);
 	hash_for_each_possible(trunks, trunk, node, hash_of(net, peer))
-		if (trunk->dialler && joins(trunk, net, peer) && try_enlist(trunk, slot))
+		if (trunk->dialler && joins(trunk, net, peer) && try_enlist(trunk, slot, source))
 			break;
 	if (!trunk && fresh) {
 		trunk = fresh;
 		hash_add(trunks, &trunk->node, hash_of(net, peer));
-		try_enlist(trunk, slot);
+		try_enlist(trunk, slot, source);
 	}
 	spin_unlock_bh(&trunks_lock);
 	return trunk;
@@ -271,18 +277,17 @@ static struct rn_trunk *enlist(struct rn_slot *slot, struct net *net,
 
 /*
  * Puts a slot on the trunk to @peer, dialling if there is none. The trunk may fail the slot
- * before this returns. All of this host's own addresses share one trunk.
+ * before this returns. A @source of all zeros is left to routing, and rn_addr_loopback as @peer
+ * means the memory link.
  */
-int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner, const struct rdmanode_addr *peer,
+int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner,
+		    const struct rdmanode_addr *source, const struct rdmanode_addr *peer,
 		    const struct rn_trunk_user *user)
 {
-	bool local = rn_addr_is_local(owner->net, peer);
 	struct rn_trunk *fresh;
 	int err;
 
-	if (local)
-		peer = &rn_addr_loopback;
-	if (enlist(slot, owner->net, peer, NULL))
+	if (enlist(slot, owner->net, source, peer, NULL))
 		return 0;
 
 	err = rn_owner_charge(owner, RN_QUOTA_DIALS);
@@ -295,9 +300,10 @@ int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner, const struct r
 	}
 	fresh->dialler = owner;
 
-	if (enlist(slot, owner->net, peer, fresh) != fresh)
+	fresh->source = *source;
+	if (enlist(slot, owner->net, source, peer, fresh) != fresh)
 		rn_trunk_abandon(fresh, -ECANCELED);
-	else if (local)
+	else if (rn_trunk_is_local(fresh))
 		dial_self(fresh);
 	else
 		dial_host(fresh);

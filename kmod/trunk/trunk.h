@@ -6,6 +6,7 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
+#include "base/addr.h"
 #include "base/owner.h"
 #include "link/link.h"
 #include "trunk/wire.h"
@@ -49,6 +50,7 @@ struct rn_trunk {
 	const struct rn_trunk_user *user;
 	struct net *net;
 	struct rn_owner *dialler; /* pays for the dial; NULL on the side that accepted */
+	struct rdmanode_addr source; /* that the dial was bound to, or all zeros */
 	struct rdmanode_addr peer;
 	struct rn_hello hello;
 	struct rn_link_path path; /* once a channel is open */
@@ -93,7 +95,8 @@ struct rn_trunk {
 };
 
 /* trunk/table.c: finding and making trunks. */
-int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner, const struct rdmanode_addr *peer,
+int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner,
+		    const struct rdmanode_addr *source, const struct rdmanode_addr *peer,
 		    const struct rn_trunk_user *user);
 struct rn_trunk *rn_trunk_admit(struct net *net, const struct rdmanode_addr *peer,
 				const struct rn_trunk_user *user);
@@ -123,6 +126,11 @@ void rn_trunk_flush(struct rn_trunk *trunk);
 void rn_trunk_pump(struct rn_trunk *trunk);
 void rn_trunk_received(void *context, const void *buffer, u32 len);
 void rn_trunk_sent(void *context, u32 count);
+
+static inline bool rn_trunk_is_local(const struct rn_trunk *trunk)
+{
+	return rn_addr_same_host(&trunk->peer, &rn_addr_loopback);
+}
 
 /* The longest body that a frame could have now. */
 static inline u32 rn_trunk_room(const struct rn_trunk *trunk)

@@ -30,6 +30,8 @@ static const int errnos[RN_REASONS] = {
 	[RN_REASON_DUPLICATE] = -EEXIST,
 	[RN_REASON_LEFT] = -ESHUTDOWN,
 	[RN_REASON_DEADLINE] = -ETIME,
+	[RN_REASON_CLIENTS] = -EUSERS,
+	[RN_REASON_WRONG_PEER] = -EPERM,
 };
 
 /* An error that the wire has no word for becomes "gone", at either end. */

@@ -73,7 +73,14 @@ struct rn_open {
 	__le32 uid;
 	u8 space;
 	u8 name_len;
-	__le16 reserved;
+	u8 addressed; /* a struct rn_ends follows the name */
+	u8 reserved;
+};
+
+/* The memory link stands for all of a host's addresses, so there an open says which it meant. */
+struct rn_ends {
+	u8 from[16];
+	u8 to[16];
 };
 
 struct rn_accept {
@@ -122,6 +129,8 @@ enum rn_reason {
 	RN_REASON_DUPLICATE,
 	RN_REASON_LEFT,
 	RN_REASON_DEADLINE,
+	RN_REASON_CLIENTS,
+	RN_REASON_WRONG_PEER,
 	RN_REASONS,
 };
 

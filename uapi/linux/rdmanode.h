@@ -20,6 +20,7 @@
 #define RDMANODE_MAX_WINDOW (1U << 26)
 #define RDMANODE_MAX_BACKLOG 65536
 #define RDMANODE_MAX_RECEIPTS 4096 /* asked for and not yet read, on one channel */
+#define RDMANODE_MAX_SUBNETS 64 /* in each of a server's two lists */
 #define RDMANODE_MAX_RANKS 16384
 #define RDMANODE_MAX_SECRET 4096
 
@@ -32,6 +33,7 @@
 
 #define RDMANODE_ENDPOINT_SIZE 128
 #define RDMANODE_NO_RANK 0xffffffffU
+#define RDMANODE_NO_DEVICE 0xffffffffU
 #define RDMANODE_FOREVER (-1)
 
 /**
@@ -46,6 +48,12 @@ struct rdmanode_addr {
 	__u32 scope;
 	__u16 port;
 	__u16 reserved;
+};
+
+/* The addresses that begin with these @bits of @ip. For IPv4 they count from 96. */
+struct rdmanode_subnet {
+	__u8 ip[16];
+	__u32 bits;
 };
 
 enum rdmanode_kind {
@@ -261,7 +269,7 @@ struct rdmanode_cmd_wait {
 #define RDMANODE_FD_NONBLOCK \
 	(1U << 0) /* on take, clone and direct: the new descriptor has O_NONBLOCK */
 
-/* For take, clone, ready, leave and flush. */
+/* For take, clone, ready, leave, flush and stream. */
 struct rdmanode_cmd_plain {
 	__u32 flags;
 };
@@ -317,16 +325,34 @@ struct rdmanode_name {
 /* On serve and open: the peer may ask for direct connections over the channel. */
 #define RDMANODE_ALLOW_DIRECT (1U << 17)
 
+/**
+ * struct rdmanode_cmd_serve - take channels under a name
+ * @flags: RDMANODE_ALLOW_DIRECT
+ * @backlog: the most requests that wait to be taken
+ * @max_message: the most that a client may ask for
+ * @window: likewise
+ * @name: the server's
+ * @max_clients: the most of its channels that are not yet closed here; 0 sets no limit
+ * @nr_locals: with 0 it serves on every address
+ * @nr_peers: with 0 it serves every peer
+ * @locals: an array of &struct rdmanode_subnet: the addresses that clients may open it at
+ * @peers: another: the addresses that they may come from
+ */
 struct rdmanode_cmd_serve {
 	__u32 flags;
 	__u32 backlog;
 	__u32 max_message;
 	__u32 window;
 	struct rdmanode_name name;
-	__u32 reserved;
+	__u32 max_clients;
+	__u32 nr_locals;
+	__u32 nr_peers;
+	__aligned_u64 locals;
+	__aligned_u64 peers;
 };
 
 #define RDMANODE_OPEN_UID (1U << 0) /* only to a server of this uid */
+#define RDMANODE_OPEN_WAIT (1U << 1) /* until the deadline, for a server that has not started */
 
 struct rdmanode_cmd_open {
 	__u32 flags;
@@ -337,8 +363,108 @@ struct rdmanode_cmd_open {
 	__u32 data_len;
 	__aligned_u64 data;
 	struct rdmanode_addr host;
+	struct rdmanode_addr local; /* all zeros leaves it to routing */
 	struct rdmanode_name name;
 	__u32 reserved;
+};
+
+/* Lowers what a request asked for, before it is accepted. Zero leaves a term as it is. */
+struct rdmanode_cmd_terms {
+	__u32 flags;
+	__u32 max_message;
+	__u32 window;
+};
+
+/**
+ * struct rdmanode_limits - what channels can do
+ * @device: the RDMA device of the address that was asked about, or %RDMANODE_NO_DEVICE
+ * @port: that device's port
+ * @max_name: the longest name of a server
+ * @max_message: the longest message
+ * @max_data: the most private data
+ * @max_window: the largest receive queue, in bytes
+ * @max_clients: the most channels of a server, or of its user
+ * @max_sends: the most messages on a channel whose receipts are outstanding
+ */
+struct rdmanode_limits {
+	__u32 device;
+	__u32 port;
+	__u32 max_name;
+	__u32 max_message;
+	__u32 max_data;
+	__u32 max_window;
+	__u32 max_clients;
+	__u32 max_sends;
+};
+
+struct rdmanode_cmd_limits {
+	__u32 flags;
+	struct rdmanode_addr local; /* one of this host's, or all zeros */
+	struct rdmanode_limits limits; /* out */
+};
+
+enum rdmanode_state {
+	RDMANODE_STATE_IDLE,
+	RDMANODE_STATE_LISTENING,
+	RDMANODE_STATE_CONNECTING,
+	RDMANODE_STATE_REQUESTED,
+	RDMANODE_STATE_OPEN,
+	RDMANODE_STATE_CLOSING,
+	RDMANODE_STATE_ENDED,
+};
+
+#define RDMANODE_INFO_STREAM (1U << 0)
+
+/**
+ * struct rdmanode_info - an object as it is now; what does not apply to its kind is zero
+ * @kind: &enum rdmanode_kind
+ * @state: &enum rdmanode_state
+ * @flags: RDMANODE_INFO_*
+ * @local: this end's address
+ * @peer: the other end's
+ * @device: the RDMA device's index, or %RDMANODE_NO_DEVICE, as within one host
+ * @port: the device's port
+ * @max_message: the longest message: as agreed or, on a server, the most that it agrees to
+ * @window: the receive queue in bytes, likewise
+ * @requests: those that wait to be taken
+ * @channels: a server's clients
+ * @sent_messages: those that were accepted for sending
+ * @sent_bytes: their length
+ * @received_messages: those that arrived, read or not
+ * @received_bytes: their length
+ * @unread: the part of the window that messages for the reader take up
+ * @unsent: the same for messages that have not left this host
+ * @stalls: how often a sender had to wait for credit
+ * @name: a server's
+ * @reserved: zero
+ */
+struct rdmanode_info {
+	__u16 kind;
+	__u16 state;
+	__u32 flags;
+	struct rdmanode_addr local;
+	struct rdmanode_addr peer;
+	__u32 device;
+	__u32 port;
+	__u32 max_message;
+	__u32 window;
+	__u32 requests;
+	__u32 channels;
+	__aligned_u64 sent_messages;
+	__aligned_u64 sent_bytes;
+	__aligned_u64 received_messages;
+	__aligned_u64 received_bytes;
+	__aligned_u64 unread;
+	__aligned_u64 unsent;
+	__aligned_u64 stalls;
+	struct rdmanode_name name;
+	__u32 reserved;
+};
+
+struct rdmanode_cmd_info {
+	__u32 flags;
+	__u32 reserved;
+	struct rdmanode_info info; /* out */
 };
 
 /* Portable between machines. It holds the mesh's secret. */
@@ -402,5 +528,9 @@ struct rdmanode_cmd_join {
 #define RDMANODE_CMD_CLONE _IOW(RDMANODE_IOCTL, 20, struct rdmanode_cmd_plain)
 #define RDMANODE_CMD_ROUTE _IOW(RDMANODE_IOCTL, 21, struct rdmanode_cmd_timed)
 #define RDMANODE_CMD_DIRECT _IOW(RDMANODE_IOCTL, 22, struct rdmanode_cmd_direct)
+#define RDMANODE_CMD_INFO _IOWR(RDMANODE_IOCTL, 23, struct rdmanode_cmd_info)
+#define RDMANODE_CMD_STREAM _IOW(RDMANODE_IOCTL, 24, struct rdmanode_cmd_plain)
+#define RDMANODE_CMD_LIMITS _IOWR(RDMANODE_IOCTL, 25, struct rdmanode_cmd_limits)
+#define RDMANODE_CMD_TERMS _IOW(RDMANODE_IOCTL, 26, struct rdmanode_cmd_terms)
 
 #endif

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A channel whose reads and writes are plain bytes. On the wire they are still messages. */
+
+#include <linux/sched/signal.h>
+#include <linux/uio.h>
+
+#include "channel/channel.h"
+#include "device/device.h"
+
+static int end_errno(struct rn_object *object)
+{
+	struct rdmanode_status status = {};
+
+	rn_queue_status(&object->queue, &status);
+	return -status.error;
+}
+
+/* Reads from the oldest record into @done. Returns 1 if there may be more, and 0 at the end. */
+static int read_record(struct rn_object *object, struct iov_iter *to, size_t *done)
+{
+	static const struct rn_filter filter = {
+		.types = RDMANODE_ALL_TYPES,
+		.keep = RDMANODE_TYPE(RDMANODE_SHUTDOWN) | RDMANODE_TYPE(RDMANODE_END),
+		.rank = RDMANODE_NO_RANK,
+		.room = SIZE_MAX,
+	};
+	struct rdmanode_record head;
+	struct rn_record *record = rn_queue_find(&object->queue, &filter, &head);
+	LIST_HEAD(rest);
+
+	if (IS_ERR(record))
+		return PTR_ERR(record);
+	if (!record)
+		return head.type == RDMANODE_END ? end_errno(object) : 0;
+	if (head.type == RDMANODE_MESSAGE)
+		*done += rn_record_body_to_iter(record, to);
+	if (head.type != RDMANODE_MESSAGE || record->offset == head.len) {
+		rn_consume(object, record);
+		return 1;
+	}
+	list_add(&record->node, &rest);
+	rn_queue_put_back(&object->queue, &rest);
+	return iov_iter_count(to) ? -EFAULT : 1;
+}
+
+ssize_t rn_stream_read(struct rn_object *object, struct iov_iter *to, bool may_wait)
+{
+	size_t done = 0;
+	int ret = 1;
+
+	while (ret > 0 && iov_iter_count(to)) {
+		/* A second reader must not get past a record that is about to be put back. */
+		ret = mutex_lock_interruptible(&object->lock) ? -ERESTARTSYS : 1;
+		if (ret < 0)
+			break;
+		while (ret > 0 && iov_iter_count(to)) {
+			ret = read_record(object, to, &done);
+			cond_resched();
+		}
+		mutex_unlock(&object->lock);
+		if (ret == -EAGAIN && may_wait && !done)
+			ret = wait_event_interruptible(object->queue.wait, rn_queue_poll(&object->queue)) ?:
+				      1;
+	}
+	return done ?: min(ret, 0);
+}
+
+static int write_message(struct rn_object *object, struct rn_channel *channel,
+			 struct iov_iter *from, u32 len)
+{
+	size_t left = iov_iter_count(from);
+	struct rn_record *message;
+	int err = rn_channel_room(channel, len) ?: rn_owner_may_queue(object->owner);
+
+	if (err)
+		return err;
+	message = rn_record_create(object->owner, RDMANODE_MESSAGE, len, GFP_KERNEL);
+	if (!message)
+		return -ENOMEM;
+	err = rn_record_from_iter(message, from) ? rn_channel_send(channel, message) : -EFAULT;
+	if (err) {
+		rn_record_free(message);
+		iov_iter_revert(from, left - iov_iter_count(from));
+	}
+	return err;
+}
+
+/* Like a socket's, a write that may wait returns early only for a signal or a failure. */
+ssize_t rn_stream_write(struct rn_object *object, struct iov_iter *from, bool may_wait)
+{
+	struct rn_channel *channel = rn_object_ops(object)->channel_to(object, 0);
+	size_t total = iov_iter_count(from);
+	int err = PTR_ERR_OR_ZERO(channel);
+
+	while (!err && iov_iter_count(from)) {
+		u32 len = min_t(size_t, iov_iter_count(from), channel->terms.max_message);
+
+		/* A peer may have agreed to empty messages alone. */
+		err = write_message(object, channel, from, max(len, 1U));
+		if (err == -EAGAIN && may_wait)
+			err = wait_event_interruptible(object->queue.wait,
+						       rn_channel_room(channel, len) != -EAGAIN);
+		else if (!err && fatal_signal_pending(current))
+			err = -EINTR;
+		cond_resched();
+	}
+	return total - iov_iter_count(from) ?: err;
+}
