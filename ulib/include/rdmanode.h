@@ -12,6 +12,7 @@
 #define RDMANODE_H
 
 #include <linux/rdmanode.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -34,6 +35,8 @@ struct io_uring_sqe;
 struct rdmanode;
 /* Registered memory. */
 struct rdmanode_region;
+/* Runs callbacks for the objects that it watches. */
+struct rdmanode_loop;
 
 /**
  * struct rdmanode_result - what the peer said, or why a call failed
@@ -73,6 +76,13 @@ struct rdmanode_result {
 #define RDMANODE_REUSE_ADDRESS (1U << 4)
 /* A connection that is taken gets no QP yet: see its device, then call rdmanode_create_qp(). */
 #define RDMANODE_QP_LATER (1U << 5)
+/* An open keeps trying, until its timeout, while its server has not started. */
+#define RDMANODE_WAIT_FOR_SERVER (1U << 6)
+/* As RDMANODE_TAKE_DIRECT, and the request of a consumer is taken as its producer. */
+#define RDMANODE_TAKE_CONSUMERS (1U << 7)
+
+/* The window that queues @count messages of @len bytes. */
+#define RDMANODE_WINDOW(count, len) ((count) * ((len) + RDMANODE_MESSAGE_OVERHEAD))
 
 /**
  * struct rdmanode_verbs - what a connection's QP is made of; the library makes what is NULL
@@ -112,7 +122,10 @@ struct rdmanode_verbs {
  * @window: how many bytes a channel queues for its reader
  * @uid: see RDMANODE_REQUIRE_UID
  * @barrier_timeout_ms: how long a barrier may take before it fails the mesh; 30 minutes
- * @address: this end's: the source of a connection, or where other ranks reach an endpoint
+ * @address: this end: an RDMA device, an interface, a subnet, an address or a name. It is the
+ *           source of a connection or a channel, or where a server or a rank is reached
+ * @peers: the hosts and subnets that a server takes clients from, with commas between them
+ * @max_clients: how many of a server's channels may be open here, or waiting to be taken
  * @node: from rdmanode_node(), to share its devices and to be made faster
  * @space: the port space of a connection or a listener
  * @tuning: of a connection, or of those that a listener takes
@@ -131,6 +144,8 @@ struct rdmanode_options {
 	uint32_t uid;
 	int barrier_timeout_ms;
 	const char *address;
+	const char *peers;
+	uint32_t max_clients;
 	struct rdmanode *node;
 	enum rdmanode_space space;
 	struct rdmanode_tuning tuning;
@@ -150,7 +165,7 @@ struct rdmanode_options {
 int rdmanode_node(struct rdmanode **node);
 
 /**
- * rdmanode_close() - free an object or a region
+ * rdmanode_close() - free an object, a region or a loop
  * @object: what to free, or NULL
  *
  * Messages that were accepted are still delivered. Unless the object was shut down, or the mesh
@@ -170,6 +185,21 @@ uint64_t rdmanode_user(const void *object);
  * @user: the value
  */
 void rdmanode_set_user(void *object, uint64_t user);
+
+/**
+ * rdmanode_parent() - the server, listener or channel that an object was taken from
+ * @object: the object
+ *
+ * Return: NULL if there is none, or it has been closed.
+ */
+struct rdmanode *rdmanode_parent(const struct rdmanode *object);
+
+/**
+ * rdmanode_info() - an object's state, addresses, device, terms and counters, as they are now
+ * @object: any object
+ * @info: gets them
+ */
+int rdmanode_info(struct rdmanode *object, struct rdmanode_info *info);
 
 /**
  * struct rdmanode_parts - what an object is made of
@@ -269,6 +299,16 @@ struct rdmanode_port {
 int rdmanode_ports(struct rdmanode_port **ports);
 
 /**
+ * rdmanode_limits() - ask what channels can do
+ * @limits: gets the answer. Unless its device is RDMANODE_NO_DEVICE, channels can be served and
+ *          opened there, to and from other hosts; within a host they always can
+ * @address: as in the options, or NULL for the first address that has a device
+ * @result: NULL, or where to put the cause of a failure
+ */
+int rdmanode_limits(struct rdmanode_limits *limits, const char *address,
+		    struct rdmanode_result *result);
+
+/**
  * rdmanode_module_version() - check that the module is there
  *
  * Return: its RDMANODE_ABI_VERSION, or -ENOPKG.
@@ -290,7 +330,7 @@ int rdmanode_listen(struct rdmanode **listener, const char *address,
  * rdmanode_serve() - take channels under a name
  * @server: gets the server
  * @name: up to RDMANODE_MAX_NAME bytes
- * @options: the backlog, and the most that a client may ask for
+ * @options: whom it serves and where, and the most that a client may ask for
  *
  * Return: -EADDRINUSE if the name is taken in this network namespace.
  */
@@ -668,6 +708,34 @@ int rdmanode_open(struct rdmanode **channel, const char *host, const char *name,
 int rdmanode_send(struct rdmanode *channel, const void *data, size_t len, int timeout_ms);
 
 /**
+ * struct rdmanode_message - one message of a batch
+ * @data: its bytes
+ * @len: their number
+ * @rank: on a mesh, the receiver
+ * @flags: RDMANODE_RECORD_RECEIPT, on a channel: one event will say whether it arrived
+ * @tag: returned in that event
+ */
+struct rdmanode_message {
+	const void *data;
+	size_t len;
+	uint32_t rank;
+	uint16_t flags;
+	uint64_t tag;
+};
+
+/**
+ * rdmanode_send_batch() - send messages in order, each whole or not at all, with few system calls
+ * @object: a channel or a mesh
+ * @messages: the messages
+ * @count: how many
+ * @timeout_ms: how long to wait, in all, for the peer to have room
+ *
+ * Return: how many were accepted or, if none, why the first was not.
+ */
+int rdmanode_send_batch(struct rdmanode *object, const struct rdmanode_message *messages,
+			size_t count, int timeout_ms);
+
+/**
  * rdmanode_recv() - receive one message
  * @channel: the channel
  * @buffer: where it goes
@@ -677,6 +745,74 @@ int rdmanode_send(struct rdmanode *channel, const void *data, size_t len, int ti
  * Return: its length; after the last one -ESHUTDOWN if the peer shut down, else the failure.
  */
 ssize_t rdmanode_recv(struct rdmanode *channel, void *buffer, size_t size, int timeout_ms);
+
+/**
+ * rdmanode_set_terms() - lower the terms for one client
+ * @request: a channel that was taken, and is not yet accepted
+ * @max_message: the longest message, or 0 to leave it
+ * @window: the receive queue in bytes, or 0 to leave it
+ *
+ * Return: -EALREADY on a server or a channel that has started.
+ */
+int rdmanode_set_terms(struct rdmanode *request, uint32_t max_message, uint32_t window);
+
+/**
+ * rdmanode_stream() - make an open channel a stream of bytes, for good
+ * @channel: which no loop watches
+ *
+ * A read gives 0 after the peer's rdmanode_shutdown(), and an error if it went without one.
+ *
+ * Return: the descriptor, which the channel keeps. It blocks, unless the channel was made with
+ * RDMANODE_NONBLOCK, and is close-on-exec.
+ */
+int rdmanode_stream(struct rdmanode *channel);
+
+/* Producers and consumers */
+
+#define RDMANODE_MAX_CONSUMER_DEPTH 4096
+
+/**
+ * rdmanode_consumer() - make a consumer, which the other end of a channel can send buffers to
+ * @consumer: gets a connection that takes RDMANODE_RECV alone. The peer hears of each
+ *            rdmanode_post(), so post in batches
+ * @channel: whose peer was given RDMANODE_TAKE_CONSUMERS, and takes a producer from it
+ * @options: options.verbs.recv_depth is the most buffers that it holds
+ * @timeout_ms: for all of it
+ */
+int rdmanode_consumer(struct rdmanode **consumer, struct rdmanode *channel,
+		      const struct rdmanode_options *options, int timeout_ms);
+
+/**
+ * rdmanode_consumer_id() - the id of a consumer, or of a producer's consumer
+ * @object: any object
+ *
+ * Return: a number that is unique on its channel, or 0 for an object that is neither.
+ */
+uint32_t rdmanode_consumer_id(const struct rdmanode *object);
+
+/**
+ * rdmanode_producer() - find the producer that was taken for one of the peer's consumers
+ * @channel: the channel
+ * @id: the consumer's
+ *
+ * Return: a connection that takes RDMANODE_SEND alone, or NULL.
+ */
+struct rdmanode *rdmanode_producer(const struct rdmanode *channel, uint32_t id);
+
+/**
+ * rdmanode_produce() - start to send a buffer to a consumer; it completes on the producer
+ * @channel: the channel
+ * @id: the consumer's
+ * @buffer: registered with the producer's rdmanode_pd(), and not to be changed until then
+ * @immediate: for the consumer's completion
+ * @tag: for the producer's
+ * @timeout_ms: how long to wait for the consumer to post a buffer
+ *
+ * Return: -EAGAIN while it has none posted, -EOVERFLOW if its next one is too short, -ESRCH for an
+ * id that is unknown, and -ENOTCONN for one that has expired. Nothing is sent then.
+ */
+int rdmanode_produce(struct rdmanode *channel, uint32_t id, struct rdmanode_buffer buffer,
+		     uint32_t immediate, uint64_t tag, int timeout_ms);
 
 /* Meshes */
 
@@ -866,6 +1002,78 @@ ssize_t rdmanode_pack(void *buffer, size_t size, struct rdmanode_record head, co
  * @args: its struct, which must last until the completion
  */
 void rdmanode_prep_command(struct io_uring_sqe *sqe, int fd, unsigned int command, void *args);
+
+/* The library's loop */
+
+/**
+ * struct rdmanode_handlers - callbacks; any may be NULL, and any may close any object
+ * @request: accept or reject what the loop has taken, now or later. Without it all are accepted
+ * @connected: it is established; on a channel that was accepted here, the event has no report
+ * @message: return 0, or -EAGAIN to get this message again, and none after it meanwhile, once the
+ *           object is writable or rdmanode_resume() is called
+ * @receipt: for a message that asked for one; the event has its tag, and an error or 0
+ * @writable: there is room again, after a send or a produce was refused for want of it
+ * @shutdown: the peer has sent its last message. Without it, a channel is shut down in turn
+ * @disconnected: the last event, after which you close the object. Without it, the loop closes
+ *                what it took
+ * @consumer: the channel's peer has a new consumer, or one has expired. The loop accepts and
+ *            closes producers itself
+ * @completion: of work on a connection, a producer or a consumer
+ * @other: any other event, such as a barrier's
+ * @reserved: zero
+ *
+ * An event and its data last until the callback returns.
+ */
+struct rdmanode_handlers {
+	void (*request)(struct rdmanode *request, const struct rdmanode_event *event);
+	void (*connected)(struct rdmanode *object, const struct rdmanode_event *event);
+	int (*message)(struct rdmanode *object, const struct rdmanode_event *event);
+	void (*receipt)(struct rdmanode *channel, const struct rdmanode_event *event);
+	void (*writable)(struct rdmanode *object);
+	void (*shutdown)(struct rdmanode *object, const struct rdmanode_event *event);
+	void (*disconnected)(struct rdmanode *object, const struct rdmanode_event *event);
+	void (*consumer)(struct rdmanode *channel, uint32_t id, bool expired);
+	void (*completion)(struct rdmanode *connection, const struct rdmanode_completion *done);
+	void (*other)(struct rdmanode *object, const struct rdmanode_event *event);
+	void *reserved[6];
+};
+
+/* Use epoll even where io_uring is allowed. */
+#define RDMANODE_LOOP_EPOLL (1U << 0)
+
+/**
+ * rdmanode_loop() - make a loop, on io_uring or, where that is forbidden, on epoll
+ * @loop: gets the loop. Closing it closes what it took, and leaves your other objects open
+ * @flags: RDMANODE_LOOP_EPOLL, or 0
+ */
+int rdmanode_loop(struct rdmanode_loop **loop, unsigned int flags);
+
+/**
+ * rdmanode_watch() - have a loop run an object's callbacks, until either is closed
+ * @loop: the loop
+ * @object: which becomes non-blocking. If the loop has it already, its callbacks change
+ * @handlers: which must last as long
+ * @options: NULL, or how to take its requests. They are watched with the same @handlers, and
+ *           have its user value unless these give one
+ */
+int rdmanode_watch(struct rdmanode_loop *loop, struct rdmanode *object,
+		   const struct rdmanode_handlers *handlers,
+		   const struct rdmanode_options *options);
+
+/**
+ * rdmanode_loop_run() - wait until something has happened, and run its callbacks
+ * @loop: the loop
+ * @timeout_ms: how long to wait for the first
+ *
+ * Return: how many ran.
+ */
+int rdmanode_loop_run(struct rdmanode_loop *loop, int timeout_ms);
+
+/**
+ * rdmanode_resume() - have the loop deliver a message that was put off again
+ * @object: whose callback put it off
+ */
+void rdmanode_resume(struct rdmanode *object);
 
 #ifdef __cplusplus
 }

@@ -2,14 +2,13 @@
 /* Addresses as people write them, and as the module takes them. */
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "internal.h"
 
-static void from_socket(struct rdmanode_addr *addr, const struct sockaddr *socket)
+void rn_from_socket(struct rdmanode_addr *addr, const struct sockaddr *socket)
 {
 	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)socket;
 
@@ -77,9 +76,9 @@ static int parse_port(const char *port, const char *text, enum rn_address_form f
 	unsigned long number;
 	char *end;
 
-	if (form == RN_HOST && port)
+	if ((form == RN_HOST || form == RN_SUBNET) && port)
 		return rn_fail(result, -EINVAL, "'%s' has a port, but only a host is wanted", text);
-	if (!port && (form == RN_HOST || form == RN_SOURCE))
+	if (!port && form != RN_HOST_PORT && form != RN_LISTEN)
 		return 0;
 	if (!port)
 		return rn_fail(result, -EINVAL, "'%s' has no port: write host:port or [ip6]:port",
@@ -118,9 +117,9 @@ int rn_lookup(struct rn_addresses *found, const char *text, enum rn_address_form
 	for (struct addrinfo *at = list; at && found->count < RN_MAX_ADDRESSES; at = at->ai_next) {
 		struct rdmanode_addr *addr = &found->addr[found->count];
 
-		from_socket(addr, at->ai_addr);
+		rn_from_socket(addr, at->ai_addr);
 		addr->port = port;
-		found->count += addr->scope || !is_link_local(addr);
+		found->count += addr->scope || !is_link_local(addr) || form == RN_SUBNET;
 	}
 	freeaddrinfo(list);
 	if (!found->count)
@@ -133,41 +132,7 @@ int rn_lookup(struct rn_addresses *found, const char *text, enum rn_address_form
 bool rn_try_next_address(int err)
 {
 	return err == -ENODEV || err == -ENETUNREACH || err == -EHOSTUNREACH ||
-	       err == -ECONNREFUSED || err == -EADDRNOTAVAIL;
-}
-
-/* rdma_cm binds only to an address that has an RDMA device. */
-static bool has_device(const struct rdmanode_addr *addr)
-{
-	struct rdmanode_cmd_listen args = { .local = *addr };
-	struct rdmanode *probe = NULL;
-	int err = rn_create(&probe, RDMANODE_LISTENER, rn_options(NULL));
-
-	err = err ?: rn_command(probe, RDMANODE_CMD_LISTEN, &args);
-	rdmanode_close(probe);
-	return !err;
-}
-
-/* This host's first address with an RDMA device. Without one @addr stays as it is. */
-void rn_own_address(struct rdmanode_addr *addr)
-{
-	struct rdmanode_addr candidate;
-	struct ifaddrs *list;
-
-	if (getifaddrs(&list))
-		return;
-	for (struct ifaddrs *at = list; at; at = at->ifa_next) {
-		if (!at->ifa_addr ||
-		    (at->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING ||
-		    (at->ifa_addr->sa_family != AF_INET && at->ifa_addr->sa_family != AF_INET6))
-			continue;
-		from_socket(&candidate, at->ifa_addr);
-		if (!is_link_local(&candidate) && has_device(&candidate)) {
-			*addr = candidate;
-			break;
-		}
-	}
-	freeifaddrs(list);
+	       err == -ECONNREFUSED || err == -EADDRNOTAVAIL || err == -EAFNOSUPPORT;
 }
 
 /* Starts an object towards each of a host's addresses in turn, until one reaches @goal. */

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "verbs.h"
+#include "flow.h"
 
 #define BATCH 16
 
@@ -118,27 +118,17 @@ int rdmanode_completion_fd(const struct rdmanode *connection)
 	return has_own_cq(connection) ? connection->connection->channel->fd : -EBADFD;
 }
 
-int rdmanode_complete(struct rdmanode *connection, struct rdmanode_completion *completions,
-		      size_t count, int timeout_ms)
-{
-	struct rn_deadline deadline = rn_deadline(timeout_ms);
-	struct rn_connection *verbs = connection->connection;
-	int got = 0;
-
-	if (!has_own_cq(connection) || !count)
-		return count ? -EBADFD : -EINVAL;
-	while ((size_t)got < count && verbs->early_first < verbs->early_end)
-		completions[got++] = verbs->early[verbs->early_first++];
-	return got ?: await_any(connection, completions, count, &deadline);
-}
-
-/* Room for one more completion that is not the awaited one, before it is polled. */
+/* Room for a batch of completions, before they are polled. */
 static int make_room(struct rn_connection *connection)
 {
 	size_t kept = connection->early_end - connection->early_first, size = 2 * kept + BATCH;
 	struct rdmanode_completion *early;
 
-	if (connection->early_end < connection->early_size)
+	if (!kept) {
+		connection->early_first = 0;
+		connection->early_end = 0;
+	}
+	if (connection->early_end + BATCH <= connection->early_size)
 		return 0;
 	early = calloc(size, sizeof(*early));
 	if (!early)
@@ -153,34 +143,103 @@ static int make_room(struct rn_connection *connection)
 	return 0;
 }
 
+static int gather(struct rdmanode *object, const struct rn_deadline *deadline)
+{
+	struct rn_connection *connection = object->connection;
+	struct rdmanode_completion done[BATCH];
+	int got = make_room(connection) ?: await_any(object, done, BATCH, deadline);
+
+	for (int i = 0; i < got; i++)
+		if (!connection->flow || !rn_flow_absorb(object, &done[i]))
+			connection->early[connection->early_end++] = done[i];
+	return got < 0 ? got : 0;
+}
+
+/* Waits for any completion, and keeps those that are the caller's for rdmanode_complete(). */
+int rn_set_aside(struct rdmanode *object, const struct rn_deadline *deadline)
+{
+	int err = gather(object, deadline);
+
+	/* The descriptor will not show them again. */
+	if (!err)
+		rn_watch_note(object, RN_COMPLETED);
+	return err;
+}
+
+int rdmanode_complete(struct rdmanode *connection, struct rdmanode_completion *completions,
+		      size_t count, int timeout_ms)
+{
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+	struct rn_connection *verbs = connection->connection;
+	int got = 0;
+
+	if (!has_own_cq(connection) || !count)
+		return count ? -EBADFD : -EINVAL;
+	while (!got && verbs->early_first == verbs->early_end)
+		got = gather(connection, &deadline);
+	while (got >= 0 && (size_t)got < count && verbs->early_first < verbs->early_end)
+		completions[got++] = verbs->early[verbs->early_first++];
+	return got;
+}
+
+/* Takes the completion with @tag out of the latest batch, if it is there. */
+static bool pick(struct rn_connection *connection, uint64_t tag, struct rdmanode_completion *done)
+{
+	struct rdmanode_completion *end = connection->early + connection->early_end;
+	size_t kept = connection->early_end - connection->early_first;
+
+	for (struct rdmanode_completion *at = end - (kept < BATCH ? kept : BATCH); at < end; at++) {
+		if (at->tag != tag)
+			continue;
+		*done = *at;
+		memmove(at, at + 1, (end - at - 1) * sizeof(*at));
+		connection->early_end--;
+		return true;
+	}
+	return false;
+}
+
+/* Only a producer or a consumer can count on room to come. */
+int rn_post_patiently(struct rdmanode *object, const struct rdmanode_work *work,
+		      const struct rn_deadline *deadline)
+{
+	int ret = 0;
+
+	while (!ret) {
+		ret = rdmanode_post(object, work, 1);
+		if (ret == -EAGAIN && object->connection->flow && deadline->timeout_ms)
+			ret = rn_set_aside(object, deadline);
+	}
+	if (ret > 0)
+		return 0;
+	return ret != -EBADFD && object->connection->stopped ? -ENOTCONN : ret;
+}
+
 int rdmanode_run(struct rdmanode *connection, const struct rdmanode_work *work,
 		 struct rdmanode_completion *completion, int timeout_ms)
 {
 	struct rn_deadline deadline = rn_deadline(timeout_ms);
 	struct rn_connection *verbs = connection->connection;
 	struct rdmanode_work mine = *work;
-	struct rdmanode_completion done = {};
-	int ret, cause = 0;
+	struct rdmanode_completion done;
+	int err, cause = 0;
 
 	if (!has_own_cq(connection))
 		return -EBADFD;
 	mine.tag = (uintptr_t)verbs;
-	ret = rdmanode_post(connection, &mine, 1);
-	if (ret < 0)
-		return ret;
+	err = rn_post_patiently(connection, &mine, &deadline);
+	if (err)
+		return err;
 
-	while (done.tag != mine.tag) {
-		ret = make_room(verbs) ?: await_any(connection, &done, 1, &deadline);
-		if (ret > 0 && done.tag != mine.tag) {
-			verbs->early[verbs->early_end++] = done;
-		} else if (ret < 0 && ret != -EINTR) {
-			if (cause || (verbs->stopped && !rn_left(&verbs->flushed)))
-				return cause ?: ret;
-			/* Only once the QP has given the work back are its buffers the caller's again. */
-			cause = ret == -EAGAIN ? -ETIMEDOUT : ret;
-			deadline = rn_deadline(RDMANODE_FOREVER);
-			rn_connection_stop(connection);
-		}
+	while ((err = rn_set_aside(connection, &deadline)) || !pick(verbs, mine.tag, &done)) {
+		if (!err || err == -EINTR)
+			continue;
+		if (cause || (verbs->stopped && !rn_left(&verbs->flushed)))
+			return cause ?: err;
+		/* Only once the QP has given the work back are its buffers the caller's again. */
+		cause = err == -EAGAIN ? -ETIMEDOUT : err;
+		deadline = rn_deadline(RDMANODE_FOREVER);
+		rn_connection_stop(connection);
 	}
 	done.tag = work->tag;
 	if (done.error == -ENOTCONN && cause)

@@ -47,12 +47,19 @@ static void plan_connect(struct rn_connection *connection, const struct rdmanode
 		memcpy(connection->data, options->data, options->data_len);
 }
 
+struct resolving {
+	struct rdmanode_cmd_resolve args;
+	struct rn_addresses own;
+};
+
 static int resolve(struct rdmanode **object, const struct rdmanode_addr *peer, void *context,
 		   const struct rdmanode_options *options, int timeout_ms)
 {
-	struct rdmanode_cmd_resolve *args = context;
-	int err = rn_create(object, RDMANODE_CONNECTION, options);
+	struct resolving *resolving = context;
+	struct rdmanode_cmd_resolve *args = &resolving->args;
+	int err = rn_source_for(&args->local, &resolving->own, peer);
 
+	err = err ?: rn_create(object, RDMANODE_CONNECTION, options);
 	err = err ?: rn_connection_attach(*object, *object, options);
 	if (err)
 		return err;
@@ -67,22 +74,24 @@ static int resolve(struct rdmanode **object, const struct rdmanode_addr *peer, v
 static int reach(struct rdmanode **connection, const char *address, bool address_only,
 		 const struct rdmanode_options *options, int timeout_ms)
 {
-	struct rdmanode_cmd_resolve args = {
+	struct resolving resolving;
+	struct rn_addresses found;
+	int err = rn_check_tuning(options);
+
+	*connection = NULL;
+	resolving.own.count = 0;
+	resolving.args = (struct rdmanode_cmd_resolve){
 		.flags = (address_only ? RDMANODE_RESOLVE_ADDRESS : 0) |
 			 (options->flags & RDMANODE_REUSE_ADDRESS ? RDMANODE_BIND_REUSE : 0),
 		.tuning = options->tuning,
 		.space = options->space,
 	};
-	struct rn_addresses found = {};
-	int err = rn_check_tuning(options);
-
-	*connection = NULL;
 	if (!err && options->address)
-		err = rn_lookup(&found, options->address, RN_SOURCE, options->result);
-	args.local = found.addr[0];
+		err = rn_local_addresses(&resolving.own, options->address, RN_SOURCE,
+					 options->result);
 	err = err ?: rn_lookup(&found, address, RN_HOST_PORT, options->result);
-	err = err   ?:
-		      rn_reach(connection, &found, resolve, &args,
+	if (!err)
+		err = rn_reach(connection, &found, resolve, &resolving,
 			       address_only ? RDMANODE_ADDRESSED : RDMANODE_ESTABLISHED, options,
 			       timeout_ms);
 	return rn_finish(connection, err, options);
@@ -108,8 +117,11 @@ int rdmanode_resolve_route(struct rdmanode *connection, int timeout_ms)
 	return err || connection->nonblocking ? err : rn_await(connection, RDMANODE_RESOLVED, NULL);
 }
 
-int rdmanode_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
-			    const struct rdmanode_options *options, int timeout_ms)
+/* @prepare, if there is one, sees the object before it has a QP. */
+int rn_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
+		      int (*prepare)(struct rdmanode *object,
+				     const struct rdmanode_options *options),
+		      const struct rdmanode_options *options, int timeout_ms)
 {
 	struct rdmanode_cmd_direct args = { .flags = RDMANODE_FD_NONBLOCK };
 	int fd, err;
@@ -125,6 +137,8 @@ int rdmanode_connect_direct(struct rdmanode **connection, struct rdmanode *chann
 	}
 	err = rn_wrap(connection, fd, RDMANODE_CONNECTION, options);
 	err = err ?: rn_connection_attach(*connection, channel, options);
+	if (!err && prepare)
+		err = prepare(*connection, options);
 	if (!err) {
 		plan_connect((*connection)->connection, options, timeout_ms);
 		/* RESOLVED is there already, so even a non-blocking call gets as far as the connect. */
@@ -136,12 +150,19 @@ int rdmanode_connect_direct(struct rdmanode **connection, struct rdmanode *chann
 	return rn_finish(connection, err, options);
 }
 
+int rdmanode_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
+			    const struct rdmanode_options *options, int timeout_ms)
+{
+	return rn_connect_direct(connection, channel, NULL, options, timeout_ms);
+}
+
 int rdmanode_create_qp(struct rdmanode *connection, const struct rdmanode_verbs *verbs)
 {
 	if (!rdmanode_pd(connection) || rdmanode_qp(connection))
 		return -EBADFD;
 	if (verbs)
 		connection->connection->given = *verbs;
+	rn_watch_note(connection, RN_COMPLETED);
 	return rn_qp_create(connection);
 }
 
@@ -175,6 +196,7 @@ int rdmanode_establish(struct rdmanode *connection, const void *data, size_t len
 {
 	int err = send_request(connection, data, len, timeout_ms);
 
+	rn_watch_note(connection, RN_HELD);
 	rn_options(&(struct rdmanode_options){ .result = result });
 	if (!err && !connection->nonblocking)
 		err = rn_await(connection, RDMANODE_ESTABLISHED, result);
@@ -205,11 +227,14 @@ int rn_connection_event(struct rdmanode *object, const struct rdmanode_event *ev
 	struct rn_connection *connection = object->connection;
 	int err = event->type == RDMANODE_ESTABLISHED ? 0 : take_steps(object, event->report);
 
+	connection->established = event->type == RDMANODE_ESTABLISHED;
+	if (!err && event->type == RDMANODE_REQUEST)
+		err = rn_meet_consumer(object, event->data, event->len);
 	if (err)
 		return err;
 	if (event->type == RDMANODE_ACCEPTED)
 		return rn_command(object, RDMANODE_CMD_READY, &ready);
-	if (connection->stepwise)
+	if (connection->stepwise && !connection->flow)
 		return 0;
 	if (event->type == RDMANODE_REQUEST)
 		return rn_qp_create(object);
@@ -217,6 +242,13 @@ int rn_connection_event(struct rdmanode *object, const struct rdmanode_event *ev
 		return send_request(object, connection->data, connection->data_len,
 				    rn_left(&connection->deadline));
 	return 0;
+}
+
+/* Ends the connection, so that even a failure of the library's is told by the one last event. */
+void rn_connection_abort(struct rdmanode *object, int err)
+{
+	object->failure = err;
+	rn_command(object, RDMANODE_CMD_SHUTDOWN, &(struct rdmanode_cmd_timed){});
 }
 
 /* Before anyone hears of the end, the peer must have lost its way into our memory. */
@@ -239,6 +271,7 @@ void rn_connection_free(struct rdmanode *object)
 	if (!connection)
 		return;
 	rn_qp_destroy(connection);
+	rn_flow_free(object);
 	if (connection->ah)
 		ibv_destroy_ah(connection->ah);
 	free(connection->early);

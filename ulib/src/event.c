@@ -40,10 +40,10 @@ static void digest(struct rdmanode *object, const struct rdmanode_record *head, 
 	object->max_data = report->max_data;
 	object->max_reject_data = report->max_reject_data;
 	if (object->connection && !object->failure) {
-		object->failure = rn_connection_event(object, event);
-		/* Ends the connection, so that even this failure is told by the one last event. */
-		if (object->failure)
-			rn_command(object, RDMANODE_CMD_SHUTDOWN, &(struct rdmanode_cmd_timed){});
+		int err = rn_connection_event(object, event);
+
+		if (err)
+			rn_connection_abort(object, err);
 	}
 }
 

@@ -7,6 +7,7 @@
 #include <netdb.h>
 #include <rdmanode.h>
 #include <stdbool.h>
+#include <sys/socket.h>
 #include <string.h>
 
 /* The first member of all that rdmanode_close() takes. */
@@ -27,9 +28,20 @@ struct rdmanode {
 	uint32_t max_reject_data;
 	struct rn_connection *connection;
 	struct rn_devices *devices; /* a connection's, or those that its connections share */
+	/* What it was taken from. The struct stays, closed or not, while it has any @children. */
+	struct rdmanode *parent;
+	unsigned int children;
+	bool closed;
+	struct rn_watch *watch;
+	bool stream;
+	bool takes_consumers;
+	uint32_t last_consumer;
+	void *producers; /* a tsearch() tree */
 	int barrier_timeout_ms;
 	bool in_barrier;
 };
+
+#define RN_TAKING (RDMANODE_TAKE_DIRECT | RDMANODE_TAKE_CONSUMERS)
 
 /* A timeout that several steps share. */
 struct rn_deadline {
@@ -66,10 +78,11 @@ enum rn_address_form {
 	RN_HOST,
 	RN_HOST_PORT,
 	RN_LISTEN,
-	RN_SOURCE
+	RN_SOURCE,
+	RN_SUBNET,
 };
 
-#define RN_MAX_ADDRESSES 8
+#define RN_MAX_ADDRESSES RDMANODE_MAX_SUBNETS
 
 struct rn_addresses {
 	int count;
@@ -85,7 +98,22 @@ int rn_reach(struct rdmanode **object, const struct rn_addresses *found, rn_star
 int rn_lookup(struct rn_addresses *found, const char *text, enum rn_address_form form,
 	      struct rdmanode_result *result);
 bool rn_try_next_address(int err);
-void rn_own_address(struct rdmanode_addr *addr);
+void rn_from_socket(struct rdmanode_addr *addr, const struct sockaddr *socket);
+
+/* local.c */
+struct rn_subnets {
+	uint32_t count;
+	struct rdmanode_subnet list[RDMANODE_MAX_SUBNETS];
+};
+
+int rn_subnets_add(struct rn_subnets *subnets, const struct rdmanode_addr *addr, uint32_t bits,
+		   struct rdmanode_result *result);
+int rn_parse_subnets(struct rn_subnets *subnets, const char *text, struct rdmanode_result *result);
+int rn_limits_at(const struct rdmanode_addr *addr, struct rdmanode_limits *limits);
+int rn_local_addresses(struct rn_addresses *found, const char *text, enum rn_address_form form,
+		       struct rdmanode_result *result);
+int rn_source_for(struct rdmanode_addr *source, const struct rn_addresses *own,
+		  const struct rdmanode_addr *peer);
 
 /* explain.c */
 __attribute__((format(printf, 3, 4))) int rn_fail(struct rdmanode_result *result, int err,
@@ -99,9 +127,33 @@ int rn_connection_attach(struct rdmanode *object, struct rdmanode *parent,
 			 const struct rdmanode_options *options);
 int rn_connection_event(struct rdmanode *object, const struct rdmanode_event *event);
 int rn_connection_offer(struct rdmanode *object, struct rdmanode_cmd_offer *args);
+int rn_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
+		      int (*prepare)(struct rdmanode *object,
+				     const struct rdmanode_options *options),
+		      const struct rdmanode_options *options, int timeout_ms);
+void rn_connection_abort(struct rdmanode *object, int err);
 void rn_connection_stop(struct rdmanode *object);
 void rn_connection_free(struct rdmanode *object);
 int rn_check_tuning(const struct rdmanode_options *options);
+
+/* consumer.c and flow.c */
+int rn_meet_consumer(struct rdmanode *request, const void *data, size_t len);
+void rn_flow_free(struct rdmanode *object);
+bool rn_flow_revived(struct rdmanode *object);
+
+/* loop/watch.c. Both do nothing to an object that no loop watches. */
+enum rn_news {
+	RN_READABLE = 1 << 0,
+	RN_WRITABLE = 1 << 1,
+	RN_COMPLETED = 1 << 2,
+	RN_ACCEPTED = 1 << 3,
+	RN_RESUMED = 1 << 4,
+	RN_REFUSED = 1 << 5,
+	RN_HELD = 1 << 6,
+};
+
+void rn_watch_note(struct rdmanode *object, enum rn_news news);
+void rn_watch_end(struct rdmanode *object);
 
 /* device.c */
 int rn_devices_share(struct rn_devices **devices, struct rn_devices **from);

@@ -79,11 +79,9 @@ int rdmanode_endpoint(struct rdmanode **mesh, uint32_t rank, uint32_t size,
 
 	*mesh = NULL;
 	options = rn_options(options);
-	if (options->address)
-		err = rn_lookup(&found, options->address, RN_HOST, options->result);
-	else
-		rn_own_address(found.addr);
-	args.local = found.addr[0];
+	err = rn_local_addresses(&found, options->address, RN_HOST, options->result);
+	if (!err && found.count && (options->address || !found.addr->scope))
+		args.local = found.addr[0];
 	args.max_message = options->max_message;
 	err = err ?: create(mesh, rank, size, options);
 	err = err ?: rn_command(*mesh, RDMANODE_CMD_ENDPOINT, &args);

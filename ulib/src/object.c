@@ -25,17 +25,27 @@ const struct rdmanode_options *rn_options(const struct rdmanode_options *options
 	return options ?: &defaults;
 }
 
+/* The object itself counts as one of its children, so that threads need no lock. */
+static void let_go(struct rdmanode *object)
+{
+	if (object && !__atomic_sub_fetch(&object->children, 1, __ATOMIC_ACQ_REL))
+		free(object);
+}
+
 static void close_object(struct rn_handle *handle)
 {
 	struct rdmanode *object = (struct rdmanode *)handle;
 
+	rn_watch_end(object);
 	/* The QP first, so that the peer cannot write once it has heard of the end. */
 	rn_connection_stop(object);
 	if (object->fd >= 0)
 		close(object->fd);
 	rn_connection_free(object);
 	rn_devices_put(object->devices);
-	free(object);
+	let_go(object->parent);
+	__atomic_store_n(&object->closed, true, __ATOMIC_RELEASE);
+	let_go(object);
 }
 
 void rdmanode_close(void *object)
@@ -69,6 +79,8 @@ int rn_wrap(struct rdmanode **object, int fd, enum rdmanode_kind kind,
 	(*object)->handle = (struct rn_handle){ close_object, options->user };
 	(*object)->fd = fd;
 	(*object)->kind = kind;
+	(*object)->children = 1;
+	(*object)->takes_consumers = options->flags & RDMANODE_TAKE_CONSUMERS;
 	(*object)->barrier_timeout_ms = options->barrier_timeout_ms ?: BARRIER_TIMEOUT_MS;
 	(*object)->nonblocking = options->flags & RDMANODE_NONBLOCK;
 	(*object)->more = options->flags & RDMANODE_MORE ? RDMANODE_CMD_MORE : 0;
@@ -80,7 +92,7 @@ int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 {
 	int fd;
 
-	if (options->flags >= 2 * RDMANODE_QP_LATER)
+	if (options->flags >= 2 * RDMANODE_TAKE_CONSUMERS)
 		return rn_fail(options->result, -EINVAL, "unknown flags %#x", options->flags);
 	if (options->node) {
 		fd = rn_command(options->node, RDMANODE_CMD_CLONE,
@@ -196,6 +208,22 @@ int rn_poll(struct rdmanode *object, short events, const struct rn_deadline *dea
 int rdmanode_fd(const struct rdmanode *object)
 {
 	return object->fd;
+}
+
+struct rdmanode *rdmanode_parent(const struct rdmanode *object)
+{
+	struct rdmanode *parent = object->parent;
+
+	return parent && !__atomic_load_n(&parent->closed, __ATOMIC_ACQUIRE) ? parent : NULL;
+}
+
+int rdmanode_info(struct rdmanode *object, struct rdmanode_info *info)
+{
+	struct rdmanode_cmd_info args = {};
+	int err = rn_command(object, RDMANODE_CMD_INFO, &args);
+
+	*info = args.info;
+	return err;
 }
 
 int rdmanode_flush(struct rdmanode *object)

@@ -10,6 +10,7 @@ struct rdmanode_parts rdmanode_unwrap(struct rdmanode *object)
 	struct rn_connection *connection = object->connection;
 	struct rdmanode_parts parts = { .fd = object->fd };
 
+	rn_watch_end(object);
 	if (connection) {
 		const struct rdmanode_verbs *given = &connection->given;
 
@@ -31,20 +32,20 @@ struct rdmanode_parts rdmanode_unwrap(struct rdmanode *object)
 
 int rdmanode_wrap(struct rdmanode **object, int fd, const struct rdmanode_options *options)
 {
-	struct rdmanode_cmd_status status = {};
+	struct rdmanode_cmd_info status = {};
 	struct ibv_qp *qp;
 	int err;
 
 	*object = NULL;
 	options = rn_options(options);
 	qp = options->verbs.qp;
-	if (ioctl(fd, RDMANODE_CMD_STATUS, &status) || fcntl(fd, F_SETFL, O_NONBLOCK))
+	if (ioctl(fd, RDMANODE_CMD_INFO, &status) || fcntl(fd, F_SETFL, O_NONBLOCK))
 		return rn_fail(options->result, -EBADF, "descriptor %d is not of /dev/rdmanode",
 			       fd);
 
 	/* The descriptor comes last, so that a failure does not close it. */
-	err = rn_wrap(object, -1, status.kind, options);
-	if (!err && status.kind == RDMANODE_CONNECTION)
+	err = rn_wrap(object, -1, status.info.kind, options);
+	if (!err && status.info.kind == RDMANODE_CONNECTION)
 		err = rn_connection_attach(*object, *object, options);
 	if (err)
 		return rn_finish(object, err, options);
@@ -56,6 +57,7 @@ int rdmanode_wrap(struct rdmanode **object, int fd, const struct rdmanode_option
 		connection->pd = qp ? qp->pd : NULL;
 		connection->max_buffers = RDMANODE_MAX_BUFFERS;
 	}
+	(*object)->stream = status.info.flags & RDMANODE_INFO_STREAM;
 	(*object)->fd = fd;
 	return 0;
 }

@@ -2,7 +2,7 @@
 /* Checks operations, and posts them to a connection's QP. */
 #include <endian.h>
 
-#include "verbs.h"
+#include "flow.h"
 
 #define BATCH 16
 
@@ -157,15 +157,12 @@ static int ring(struct batch *batch, struct ibv_qp *qp, bool receives)
 	return err == ENOMEM || err == ENOSPC ? -EAGAIN : -err;
 }
 
-int rdmanode_post(struct rdmanode *connection, const struct rdmanode_work *work, size_t count)
+int rn_post(struct rn_connection *verbs, const struct rdmanode_work *work, size_t count)
 {
-	struct rn_connection *verbs = connection->connection;
 	struct batch batch;
 	size_t done = 0;
 	int err = 0;
 
-	if (!verbs || !verbs->qp)
-		return -EBADFD;
 	if (verbs->stopped)
 		return -ENOTCONN;
 	while (!err && done < count && done < INT32_MAX - BATCH) {
@@ -181,4 +178,13 @@ int rdmanode_post(struct rdmanode *connection, const struct rdmanode_work *work,
 	}
 	verbs->posted += done;
 	return done ? (int)done : err;
+}
+
+int rdmanode_post(struct rdmanode *connection, const struct rdmanode_work *work, size_t count)
+{
+	struct rn_connection *verbs = connection->connection;
+
+	if (!verbs || !verbs->qp)
+		return -EBADFD;
+	return verbs->flow ? rn_flow_post(connection, work, count) : rn_post(verbs, work, count);
 }

@@ -2,7 +2,7 @@
 /* A connection's QP: making it, and moving it as the kernel says. */
 #include <fcntl.h>
 
-#include "verbs.h"
+#include "flow.h"
 
 #define QUEUE_DEPTH 64
 #define BUFFERS 4
@@ -84,6 +84,8 @@ int rn_qp_create(struct rdmanode *object)
 	connection->qp = connection->given.qp;
 	err = connection->qp ? 0 : create_own_qp(connection);
 	err = err ?: rn_qp_apply_steps(connection);
+	if (!err && connection->flow)
+		err = rn_flow_start(object);
 	if (err)
 		rn_qp_destroy(connection);
 	return err;

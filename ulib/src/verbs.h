@@ -16,6 +16,8 @@ struct rn_connection {
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
 	uint32_t max_buffers;
+	struct rn_flow *flow; /* of a producer or a consumer */
+	bool established;
 	bool stopped;
 	struct rn_deadline flushed; /* by when a stopped QP has given back all that it will */
 
@@ -56,6 +58,12 @@ struct rdmanode_region {
 /* device.c */
 int rn_devices_pd(struct rn_devices *devices, uint32_t index, struct ibv_pd **pd);
 struct ibv_pd *rn_devices_give_up(struct rn_devices *devices, struct ibv_pd *pd);
+
+/* post.c and complete.c */
+int rn_post(struct rn_connection *connection, const struct rdmanode_work *work, size_t count);
+int rn_post_patiently(struct rdmanode *object, const struct rdmanode_work *work,
+		      const struct rn_deadline *deadline);
+int rn_set_aside(struct rdmanode *object, const struct rn_deadline *deadline);
 
 /* qp.c */
 int rn_qp_find_pd(struct rdmanode *object);

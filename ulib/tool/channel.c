@@ -1,74 +1,46 @@
 // SPDX-License-Identifier: MIT
 /* rdmanode serve, rdmanode ping */
-#include <unistd.h>
-
 #include "tool.h"
 
-static bool welcome(struct peer *peer, const struct rdmanode_result *request)
+static void welcome(struct rdmanode *request, const struct rdmanode_event *event)
 {
-	return !rdmanode_accept(peer->object, request->data, request->len, 0);
+	count_request(request);
+	if (rdmanode_accept(request, event->data, event->len, 0))
+		drop(request, 0);
 }
 
-/* Writes records, and keeps those that the client has no room for. */
-static bool echo(struct peer *peer, const char *records, size_t len)
+static int echo(struct rdmanode *channel, const struct rdmanode_event *message)
 {
-	ssize_t sent = len ? write(rdmanode_fd(peer->object), records, len) : 0;
-	char *unsent = NULL;
+	int err = rdmanode_send(channel, message->data, message->len, 0);
 
-	if (sent < 0 && errno != EAGAIN)
-		return false;
-	peer->unsent_len = len - (sent < 0 ? 0 : sent);
-	if (peer->unsent_len) {
-		unsent = malloc(peer->unsent_len);
-		if (!unsent)
-			return false;
-		memcpy(unsent, records + len - peer->unsent_len, peer->unsent_len);
-	}
-	free(peer->unsent);
-	peer->unsent = unsent;
-	if (peer->shut && !unsent)
-		rdmanode_shutdown(peer->object, 0);
-	return true;
+	/* An answer must never just go missing. */
+	if (err && err != -EAGAIN)
+		drop(channel, 0);
+	return err;
 }
 
-/* A message is read as the very record that sends it, and events come only after the last. */
-static bool pump(struct peer *peer)
+/* However a client goes, that is its own affair. */
+static void part(struct rdmanode *object, const struct rdmanode_event *end)
 {
-	static uint64_t buffer[RDMANODE_RECORD_SIZE(RDMANODE_MAX_MESSAGE) / sizeof(uint64_t)];
-	struct rdmanode_event event;
-	const void *at = buffer;
-	size_t left, messages = 0;
-	ssize_t len;
-
-	if (peer->unsent)
-		return echo(peer, peer->unsent, peer->unsent_len);
-	len = read(rdmanode_fd(peer->object), buffer, sizeof(buffer));
-	if (len <= 0)
-		return len && errno == EAGAIN;
-
-	for (left = len; rdmanode_unpack(peer->object, &event, &at, &left) > 0;) {
-		if (event.type == RDMANODE_END)
-			return false;
-		if (event.type == RDMANODE_MESSAGE)
-			messages = len - left;
-		peer->shut |= event.type == RDMANODE_SHUTDOWN;
-	}
-	return echo(peer, (const char *)buffer, messages);
+	drop(object, 0);
 }
 
 int run_serve(const struct args *args)
 {
+	static const struct rdmanode_handlers handlers = { .request = welcome,
+							   .message = echo,
+							   .disconnected = part };
 	struct rdmanode_result result;
 	struct rdmanode_options options = { .max_message = RDMANODE_MAX_MESSAGE,
 					    .result = &result };
-	struct loop loop = { .taken = welcome, .ready = pump, .timeout_ms = args->timeout_ms };
+	struct serving serving = { .args = args };
 
-	if (rdmanode_serve(&loop.source, args->words[0], &options))
+	if (rdmanode_serve(&serving.source, args->words[0], &options))
 		return fail_to("serve", args->words[0], &result);
 	line_begin("serving");
 	put_text("name", args->words[0]);
 	line_end();
-	return run_loop(&loop);
+	return keep_serving(&serving, &handlers);
 }
 
 struct times {

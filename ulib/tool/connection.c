@@ -10,70 +10,58 @@ static size_t data_len(const struct args *args)
 	return args->data ? strlen(args->data) : 0;
 }
 
-static void print_peer(const char *event, const struct rdmanode_result *result)
+static void print_peer(const char *event, const struct rdmanode_addr *peer, const uint8_t *data,
+		       size_t len, bool padded)
 {
-	size_t len = result->len;
-
 	/* The transport's zeros cannot be told from the sender's. */
-	while (result->padded && len && !result->data[len - 1])
+	while (padded && len && !data[len - 1])
 		len--;
 	line_begin(event);
-	put_addr("peer", &result->status.peer);
-	put_bytes("data", result->data, len);
+	put_addr("peer", peer);
+	put_bytes("data", data, len);
 	put_number("length", len);
-	put_text("padded", result->padded ? "yes" : "no");
+	put_text("padded", padded ? "yes" : "no");
 	line_end();
 }
 
-static bool answer(struct peer *peer, const struct rdmanode_result *request)
+static void answer(struct rdmanode *request, const struct rdmanode_event *event)
 {
-	const struct args *args = peer->loop->args;
+	const struct args *args = serving_of(request)->args;
 	int err;
 
-	print_peer("request", request);
+	count_request(request);
+	print_peer("request", &event->report->status.peer, event->data, event->len,
+		   event->report->flags & RDMANODE_REPORT_PADDED);
 	if (args->reject)
-		err = rdmanode_reject(peer->object, args->data, data_len(args));
+		err = rdmanode_reject(request, args->data, data_len(args));
 	else
-		err = rdmanode_accept(peer->object, args->data, data_len(args), ACCEPT_TIMEOUT_MS);
+		err = rdmanode_accept(request, args->data, data_len(args), ACCEPT_TIMEOUT_MS);
 	if (err)
-		peer->loop->status = fail_on(peer->object, err);
+		drop(request, err);
 	/* That would fail for every peer. */
 	if (err == -EMSGSIZE)
 		exit(EXIT_FAILURE);
-	return !err;
 }
 
-static bool follow(struct peer *peer)
+static void part(struct rdmanode *object, const struct rdmanode_event *end)
 {
-	uint64_t buffer[RDMANODE_EVENT_SIZE / sizeof(uint64_t)];
-	struct rdmanode_event event;
-
-	if (rdmanode_next(peer->object, &event, buffer, sizeof(buffer), 0) ||
-	    event.type != RDMANODE_END)
-		return true;
-	if (event.error && event.error != -ENOTCONN)
-		peer->loop->status = fail_on(peer->object, event.error);
-	return false;
+	drop(object, end->error == -ENOTCONN ? 0 : end->error);
 }
 
 int run_listen(const struct args *args)
 {
+	static const struct rdmanode_handlers handlers = { .request = answer,
+							   .disconnected = part };
 	struct rdmanode_result result;
 	struct rdmanode_options options = { .result = &result };
-	struct loop loop = {
-		.taken = answer,
-		.ready = follow,
-		.args = args,
-		.limit = args->count,
-		.timeout_ms = args->timeout_ms,
-	};
+	struct serving serving = { .args = args };
 
-	if (rdmanode_listen(&loop.source, args->words[0], &options))
+	if (rdmanode_listen(&serving.source, args->words[0], &options))
 		return fail_to("listen on", args->words[0], &result);
 	line_begin("listening");
 	put_addr("address", &result.local);
 	line_end();
-	return run_loop(&loop);
+	return keep_serving(&serving, &handlers);
 }
 
 int run_connect(const struct args *args)
@@ -88,7 +76,8 @@ int run_connect(const struct args *args)
 	int err = rdmanode_connect(&connection, args->words[0], &options, args->timeout_ms);
 
 	if (!err || err == -ECONNABORTED)
-		print_peer(err ? "rejected" : "accepted", &result);
+		print_peer(err ? "rejected" : "accepted", &result.status.peer, result.data,
+			   result.len, result.padded);
 	if (err)
 		return fail_to("connect to", args->words[0], &result);
 	/* The connection was made, whatever the peer makes of its end. */

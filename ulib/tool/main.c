@@ -18,6 +18,8 @@ static const char usage[] =
 	"  serve NAME                     echo every message, for any number of clients\n"
 	"  ping HOST NAME [--count N] [--size BYTES]\n"
 	"                                 time checked round trips to such a server\n"
+	"  cat --listen NAME, cat HOST NAME\n"
+	"                                 join stdin and stdout to one stream\n"
 	"  mesh --job NAME --root HOST --rank R --size N [--barriers N] [--generation G]\n"
 	"                                 join, check a message with every rank, run barriers;\n"
 	"                                 the secret is $RDMANODE_KEY, or else ~/.rdmanode-key\n"
@@ -33,6 +35,7 @@ static const struct option options[] = {
 	{ "help", no_argument, NULL, 'h' },
 	{ "job", required_argument, NULL, 'j' },
 	{ "json", no_argument, NULL, 'J' },
+	{ "listen", no_argument, NULL, 'l' },
 	{ "rank", required_argument, NULL, 'r' },
 	{ "reject", no_argument, NULL, 'x' },
 	{ "root", required_argument, NULL, 'R' },
@@ -59,6 +62,7 @@ static const struct command {
 	  "Jtcs",
 	  "",
 	  { .timeout_ms = 15000, .count = 10, .size = 64 } },
+	{ "cat", run_cat, " HOST NAME", "Jtl", "", {} },
 	{ "mesh", run_mesh, "", "JtjRrsbg", "jRrs", { .timeout_ms = 60000, .barriers = 1 } },
 };
 
@@ -118,6 +122,9 @@ static void set_option(const struct command *command, struct args *args, int let
 	case 'J':
 		json = true;
 		break;
+	case 'l':
+		args->listen = true;
+		break;
 	case 'r':
 		args->rank = parse_count(letter, 0, RDMANODE_MAX_RANKS - 1);
 		break;
@@ -171,6 +178,7 @@ int main(int argc, char **argv)
 	struct args args = command->defaults;
 	bool given[UCHAR_MAX] = {};
 	int letter, words = 0, status;
+	const char *form;
 
 	for (optind = 0; (letter = next_option(argc, argv)) != -1; given[letter] = true) {
 		if (!strchr(command->allowed, letter))
@@ -180,10 +188,12 @@ int main(int argc, char **argv)
 	for (const char *at = command->required; *at; at++)
 		if (!given[(int)*at])
 			misuse("%s needs --%s", command->name, name_of(*at));
-	for (const char *at = command->words; *at; at++)
+	form = args.listen ? " NAME" : command->words;
+	for (const char *at = form; *at; at++)
 		words += *at == ' ';
 	if (argc - optind - 1 != words)
-		misuse("the form is: rdmanode %s%s [OPTION...]", command->name, command->words);
+		misuse("the form is: rdmanode %s%s%s [OPTION...]", command->name,
+		       args.listen ? " --listen" : "", form);
 	if (given['r'] && args.rank >= args.size)
 		misuse("--rank %llu is out of range: ranks are from 0 to %llu",
 		       (unsigned long long)args.rank, (unsigned long long)args.size - 1);

@@ -24,6 +24,7 @@ struct args {
 	uint64_t barriers;
 	int timeout_ms;
 	bool reject;
+	bool listen;
 };
 
 /* Each returns the exit status. */
@@ -32,6 +33,7 @@ int run_listen(const struct args *args);
 int run_connect(const struct args *args);
 int run_serve(const struct args *args);
 int run_ping(const struct args *args);
+int run_cat(const struct args *args);
 int run_mesh(const struct args *args);
 
 /* output.c: a line is text for people or, with --json, one object. */
@@ -52,32 +54,22 @@ int fail_to(const char *verb, const char *what, const struct rdmanode_result *re
 
 double now_us(void);
 
-/* loop.c: one thread serves many peers. */
-struct peer {
-	struct rdmanode *object;
-	struct loop *loop;
-	char *unsent;
-	size_t unsent_len;
-	bool shut;
-};
-
-struct loop {
-	struct rdmanode *source;
-	/* Answers a request. Returns false to close it. */
-	bool (*taken)(struct peer *peer, const struct rdmanode_result *request);
-	/* The peer is readable, or writable if it has something unsent. Returns false to close. */
-	bool (*ready)(struct peer *peer);
+/* serving.c: one thread serves many peers. Their user value is the struct serving. */
+struct serving {
 	const struct args *args;
-	uint64_t limit; /* stop after this many requests; 0 never does */
-	int timeout_ms; /* for each request to come */
-	int status;
-
-	int epoll;
+	struct rdmanode *source;
 	uint64_t requests;
 	uint64_t peers;
-	bool taking;
+	int status;
 };
 
-int run_loop(struct loop *loop);
+static inline struct serving *serving_of(const struct rdmanode *object)
+{
+	return (struct serving *)(uintptr_t)rdmanode_user(object);
+}
+
+void count_request(struct rdmanode *request);
+void drop(struct rdmanode *object, int err);
+int keep_serving(struct serving *serving, const struct rdmanode_handlers *handlers);
 
 #endif

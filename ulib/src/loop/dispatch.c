@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+/* From an object's news to its callbacks. After each of those, the object may be gone. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "loop.h"
+
+/* Requests or completions in one pass, so that others get their turn. */
+#define TURN 64
+/* How long a request that lacked a descriptor or memory waits for its next try. */
+#define RETRY_MS 100
+#define ACCEPT_TIMEOUT_MS 15000
+
+#define CALL(watch, name, ...) \
+	(counts(watch, (watch)->handlers->name) ? (watch)->handlers->name(__VA_ARGS__) : (void)0)
+
+static bool counts(struct rn_watch *watch, bool has_callback)
+{
+	watch->loop->calls += has_callback;
+	return has_callback;
+}
+
+static bool is_producer(const struct rdmanode *object)
+{
+	return object->parent && rdmanode_consumer_id(object);
+}
+
+static void tell_of_consumer(struct rdmanode *producer, bool expired)
+{
+	struct rdmanode *channel = rdmanode_parent(producer);
+
+	if (channel && channel->watch)
+		CALL(channel->watch, consumer, channel, rdmanode_consumer_id(producer), expired);
+}
+
+/* Returns whether there may be more. */
+static bool complete_some(struct rn_watch *watch, int timeout_ms)
+{
+	struct rdmanode_completion done[TURN];
+	int count = 0;
+
+	if (watch->handlers->completion && rdmanode_completion_fd(watch->object) >= 0)
+		count = rdmanode_complete(watch->object, done, TURN, timeout_ms);
+	for (int i = 0; i < count && watch->object; i++)
+		CALL(watch, completion, watch->object, &done[i]);
+	return count > 0 && watch->object;
+}
+
+static void connected(struct rn_watch *watch, const struct rdmanode_event *event)
+{
+	watch->announced = is_producer(watch->object);
+	if (watch->announced)
+		tell_of_consumer(watch->object, false);
+	else
+		CALL(watch, connected, watch->object, event);
+}
+
+static void ended(struct rn_watch *watch, const struct rdmanode_event *event)
+{
+	watch->ended = true;
+	/* The QP has been stopped, so this waits for the device and not for the peer. */
+	while (complete_some(watch, RDMANODE_FOREVER))
+		;
+	if (!watch->object)
+		return;
+	if (!is_producer(watch->object) && watch->handlers->disconnected) {
+		CALL(watch, disconnected, watch->object, event);
+		return;
+	}
+	if (watch->announced)
+		tell_of_consumer(watch->object, true);
+	if (watch->taken)
+		rdmanode_close(watch->object);
+}
+
+/* Returns false if the message was put off. */
+static bool deliver(struct rn_watch *watch, const struct rdmanode_event *event)
+{
+	struct rdmanode *object = watch->object;
+
+	switch (event->type) {
+	case RDMANODE_MESSAGE:
+		return !counts(watch, watch->handlers->message) ||
+		       watch->handlers->message(object, event) != -EAGAIN;
+	case RDMANODE_PENDING:
+		watch->requested = true;
+		break;
+	case RDMANODE_RECEIPT:
+		CALL(watch, receipt, object, event);
+		break;
+	case RDMANODE_SHUTDOWN:
+		if (!watch->handlers->shutdown && object->kind == RDMANODE_CHANNEL)
+			rdmanode_shutdown(object, 0);
+		CALL(watch, shutdown, object, event);
+		break;
+	case RDMANODE_ESTABLISHED:
+		connected(watch, event);
+		break;
+	case RDMANODE_END:
+		ended(watch, event);
+		break;
+	default:
+		/* The library's answer to a step of a connection may have been held. */
+		watch->loop->held |= object->more;
+		CALL(watch, other, object, event);
+		break;
+	}
+	return true;
+}
+
+/* Leaves in @records and @len those from a message that was put off. */
+static void deliver_all(struct rn_watch *watch, const void **records, size_t *len)
+{
+	struct rdmanode_event event;
+	const void *at = *records;
+	size_t left = *len;
+
+	while (watch->object && rdmanode_unpack(watch->object, &event, &at, &left) > 0) {
+		watch->paused = !deliver(watch, &event);
+		if (watch->paused)
+			return;
+		*records = at;
+		*len = left;
+	}
+}
+
+static void fail(struct rn_watch *watch, int err)
+{
+	struct rdmanode_report report = { .size = sizeof(report), .status.error = -err };
+
+	watch->paused = false;
+	watch->object->failure = err;
+	rn_connection_stop(watch->object);
+	ended(watch, &(struct rdmanode_event){ .type = RDMANODE_END,
+					       .error = err,
+					       .user = rdmanode_user(watch->object),
+					       .report = &report });
+}
+
+static void deliver_read(struct rn_watch *watch, const struct rn_read *read)
+{
+	const void *records = read->buffer;
+	size_t len = read->result;
+
+	if (read->result < 0) {
+		if (read->result != -EAGAIN)
+			fail(watch, (int)read->result);
+		return;
+	}
+	deliver_all(watch, &records, &len);
+	if (!watch->paused || !watch->object)
+		return;
+	watch->kept = malloc(len);
+	watch->kept_at = watch->kept;
+	watch->kept_len = len;
+	if (watch->kept)
+		memcpy(watch->kept, records, len);
+	else
+		fail(watch, -ENOMEM);
+}
+
+static void deliver_kept(struct rn_watch *watch)
+{
+	deliver_all(watch, &watch->kept_at, &watch->kept_len);
+	if (watch->paused)
+		return;
+	free(watch->kept);
+	watch->kept = NULL;
+	rn_watch_add_news(watch, RN_READABLE);
+}
+
+static void welcome(struct rn_watch *watch, const struct rdmanode_result *request)
+{
+	struct rdmanode_report report = {
+		.size = sizeof(report),
+		.flags = request->padded ? RDMANODE_REPORT_PADDED : 0,
+		.status = request->status,
+		.local = request->local,
+		.max_message = request->max_message,
+		.uid = request->uid,
+		.tuning = request->tuning,
+	};
+	struct rdmanode_event event = {
+		.type = RDMANODE_REQUEST,
+		.user = rdmanode_user(watch->object),
+		.data = request->data,
+		.len = request->len,
+		.report = &report,
+	};
+
+	watch->taken = true;
+	watch->news &= ~RN_READABLE;
+	if (watch->handlers->request && !is_producer(watch->object))
+		CALL(watch, request, watch->object, &event);
+	else if (rdmanode_accept(watch->object, NULL, 0, ACCEPT_TIMEOUT_MS))
+		rdmanode_close(watch->object);
+}
+
+static bool is_shortage(int err)
+{
+	return err == -EMFILE || err == -ENFILE || err == -ENOMEM;
+}
+
+static void take_some(struct rn_watch *from)
+{
+	struct rdmanode_options options = from->taking;
+	struct rdmanode_loop *loop = from->loop;
+	struct rdmanode_result result;
+	struct rdmanode *request;
+
+	options.flags |= RDMANODE_NONBLOCK | RDMANODE_MORE;
+	options.result = &result;
+	for (int turn = 0; turn < TURN && from->object && !from->ended; turn++) {
+		int err;
+
+		options.user = from->taking.user ?: rdmanode_user(from->object);
+		err = rdmanode_take(&request, from->object, &options, 0);
+		err = err ?: rdmanode_watch(loop, request, from->handlers, &from->taking);
+		if (!err) {
+			welcome(request->watch, &result);
+			continue;
+		}
+		rdmanode_close(request);
+		if (is_shortage(err) && !loop->retry.timeout_ms)
+			loop->retry = rn_deadline(RETRY_MS);
+		/* Any other failure was that one request's, and its peer has been told. */
+		from->requested = err != -EAGAIN;
+		if (err == -EAGAIN || is_shortage(err))
+			return;
+	}
+	if (!from->ended)
+		rn_watch_add_news(from, 0);
+}
+
+/* @read is NULL if the object was not read in this pass. */
+void rn_dispatch(struct rn_watch *watch, unsigned int news, const struct rn_read *read)
+{
+	int err;
+
+	if (watch->object && news & RN_ACCEPTED)
+		connected(watch, &(struct rdmanode_event){ .type = RDMANODE_ESTABLISHED,
+							   .user = rdmanode_user(watch->object) });
+	if (watch->object && watch->paused && news & (RN_WRITABLE | RN_RESUMED))
+		deliver_kept(watch);
+	if (watch->object && read)
+		deliver_read(watch, read);
+	if (watch->object && news & RN_COMPLETED && !watch->ended) {
+		if (complete_some(watch, 0))
+			rn_watch_add_news(watch, RN_COMPLETED);
+		if (watch->object && rn_flow_revived(watch->object))
+			CALL(watch, writable, watch->object);
+	}
+	if (watch->object && news & RN_WRITABLE && watch->refused && !watch->ended) {
+		watch->refused = false;
+		CALL(watch, writable, watch->object);
+	}
+	if (watch->object && watch->requested)
+		take_some(watch);
+	err = watch->object ? rn_watch_arm(watch) : 0;
+	if (err)
+		fail(watch, err);
+}
