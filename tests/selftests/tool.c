@@ -163,3 +163,59 @@ TEST(tool_example_store_is_read_by_one_side, DEVICE)
 	EQUAL(run("examples/store get %s weight", peer), 1);
 	CONTAINS(output, "no such key");
 }
+
+/* Tries until side b's server has started. */
+static const char *once_served(const char *command)
+{
+	return text(
+		"until out=$(%s 2>&1); do case $out in *'no server'*|*'no rdmanode'*) sleep 0.2;;"
+		" *) echo \"$out\"; exit 1;; esac; done; echo \"$out\"",
+		command);
+}
+
+TEST(tool_cat_carries_both_directions_to_their_ends, NOTHING)
+{
+	if (at_a) {
+		OK(run("%s", once_served(text("seq 300000 | ./rdmanode cat %s pipe", peer))));
+		OK(strcmp(output, "2732413854 1988895\n"));
+		return;
+	}
+	/* The answer is written only once the question has ended. */
+	OK(run("f=$(mktemp -u); mkfifo $f; ./rdmanode cat --listen pipe <$f | cksum >$f; rm $f"));
+	OK(strcmp(output, ""));
+}
+
+TEST(tool_cat_fails_when_its_stream_is_cut_short, NOTHING)
+{
+	struct rdmanode *server = serve_at_b("cut", NULL), *channel;
+
+	if (at_a) {
+		EQUAL(run("./rdmanode cat %s cut </dev/null", peer), 1);
+		CONTAINS(output, "half");
+		CONTAINS(output, "peer gone");
+		EQUAL(run("./rdmanode cat --listen a b"), 2);
+		return;
+	}
+	channel = open_or_accept(server, NULL, NULL);
+	EQUAL(write(rdmanode_stream(channel), "half", 4), 4);
+	rdmanode_close(channel);
+}
+
+TEST(tool_example_ring_is_answered_by_the_callback_server, NOTHING)
+{
+	FILE *server = start_at_b(text("examples/callbacks control %s", peer), "serving");
+
+	if (at_a) {
+		OK(run("examples/ring %s control one '' Three", peer));
+		OK(strcmp(output, "ONE\n\nTHREE\n"));
+		return;
+	}
+	CHECK(fgets(output, sizeof(output), server) && fgets(output, sizeof(output), server));
+	CONTAINS(output, "gone after 3 messages: cleanly");
+}
+
+TEST(tool_example_producer_feeds_its_consumer, DEVICE)
+{
+	OK(run("examples/produce feed %s", at_a ? peer : ""));
+	CONTAINS(output, at_a ? "consumer 1 checked 32 buffers" : "");
+}

@@ -73,15 +73,19 @@ static void use_a_channel(void)
 		EQUAL(rdmanode_open(&channel, peer, "ring", WITH(), PATIENCE), -ECONNABORTED);
 	} else {
 		OK(rdmanode_take(&channel, server, WITH(), PATIENCE));
+		OK(rdmanode_set_terms(channel, 100, 0));
 		OK(rdmanode_reject(channel, NULL, 0));
 	}
 	OK(rdmanode_node(&node));
 	channel = open_or_accept(server, "ring", WITH(.node = node));
 	OK(rdmanode_flush(channel));
+	OK(rdmanode_info(channel, &(struct rdmanode_info){}));
+	OK(rdmanode_limits(&(struct rdmanode_limits){}, self, &result));
 	EQUAL(rdmanode_recv(channel, NULL, 0, 0), -EAGAIN);
 	meet();
 	trade_messages(channel, 10, 100);
 	meet();
+	CHECK(rdmanode_stream(channel) >= 0);
 	OK(rdmanode_shutdown(channel, PATIENCE));
 }
 
