@@ -6,7 +6,7 @@ ccflags-y += $(if $(wildcard $(srctree)/include/linux/io_uring/cmd.h),-DRN_HAVE_
 
 rdmanode-y := $(addprefix kmod/, main.o \
 	$(addprefix base/, addr.o owner.o params.o) \
-	$(addprefix queue/, backlog.o object.o queue.o record.o) \
+	$(addprefix queue/, backlog.o bundle.o object.o queue.o record.o) \
 	$(addprefix cm/, cm.o listener.o offer.o path.o rdma.o) \
 	$(addprefix link/, memory.o qp.o) \
 	$(addprefix trunk/, frames.o life.o port.o table.o wire.o) \

@@ -5,7 +5,7 @@
 
 #include <linux/timer.h>
 
-#include "queue/record.h"
+#include "queue/bundle.h"
 #include "trunk/trunk.h"
 
 /* For rn_channel_room(): a message of the agreed maximum. */
@@ -19,6 +19,7 @@ struct rn_channel_ops {
 	int (*opened)(struct rn_channel *channel, const void *data, u32 len);
 	/* Takes over a message, a receipt or the peer's shutdown. */
 	void (*deliver)(struct rn_channel *channel, struct rn_record *record);
+	bool takes_bundles; /* in place of a run of messages */
 	void (*writable)(struct rn_channel *channel);
 	/* Optional. An error means that the peer broke the protocol. */
 	int (*signal)(struct rn_channel *channel, const void *body, u32 len);
@@ -162,6 +163,8 @@ int rn_channel_signal(struct rn_channel *channel, const void *head, u32 head_len
 /* From the signal callback. */
 void rn_channel_signal_back(struct rn_channel *channel, const void *body, u32 len);
 
+struct rn_run rn_channel_fitting_run(struct rn_channel *channel, const void *records, u32 size,
+				     u32 rank);
 bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len);
 int rn_channel_lower_terms(struct rn_channel *channel, u32 max_message, u32 window);
 void rn_channel_describe(struct rn_channel *channel, struct rdmanode_info *info);

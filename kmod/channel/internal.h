@@ -27,7 +27,7 @@ void rn_channel_abort(struct rn_channel *channel, int err);
 void rn_channel_settle(struct rn_channel *channel);
 
 /* receive.c, send.c and server.c */
-int rn_channel_receive(struct rn_slot *slot, const struct rn_frame *frame);
+int rn_channel_receive(struct rn_slot *slot, const struct rn_frame *frame, u32 after);
 bool rn_channel_emit(struct rn_slot *slot);
 int rn_server_open(struct rn_trunk *trunk, const struct rn_frame *frame);
 

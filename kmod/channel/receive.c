@@ -188,11 +188,68 @@ static int receive(struct rn_channel *channel, const struct rn_frame *frame)
 	}
 }
 
-int rn_channel_receive(struct rn_slot *slot, const struct rn_frame *frame)
+/* The plain, short messages for this channel with which the @size bytes at @first begin. */
+static struct rn_run find_run(const struct rn_channel *channel, const struct rn_frame *first,
+			      u32 size)
 {
-	struct rn_channel *channel = rn_channel_of(slot);
-	int err = receive(channel, frame);
+	struct rn_run run = {};
 
+	for (u32 at = 0; at < size;) {
+		const struct rn_frame *frame = (const void *)first + at;
+		u32 len = le16_to_cpu(frame->len);
+
+		at += rn_frame_size(len);
+		if (frame->slot != first->slot || frame->type != RN_FRAME_MESSAGE || frame->flags ||
+		    at > size || len > channel->terms.max_message || !rn_run_add(&run, len))
+			break;
+	}
+	return run;
+}
+
+/* Returns the bytes of frames that it took. With 0, they take the usual way, and fail there. */
+static u32 receive_run(struct rn_channel *channel, const struct rn_frame *first, u32 size)
+{
+	struct rn_record *bundle;
+	struct rn_run run;
+	u32 at = 0;
+
+	if (channel->state != RN_CHANNEL_OPEN || !channel->ops->takes_bundles || channel->partial ||
+	    channel->heard)
+		return 0;
+	run = find_run(channel, first, size);
+	if (run.count < 2 || rn_run_cost(&run) > channel->granted ||
+	    rn_owner_may_queue(channel->owner))
+		return 0;
+	bundle = rn_bundle_create(channel->owner, &run, GFP_ATOMIC);
+	if (!bundle)
+		return 0;
+	for (u32 offset = 0; offset < run.size;) {
+		struct rdmanode_record *head = rn_bundle_at(bundle, offset);
+		const struct rn_frame *frame = (const void *)first + at;
+		u32 len = le16_to_cpu(frame->len);
+
+		*head = (struct rdmanode_record){ .len = len, .type = RDMANODE_MESSAGE };
+		memcpy(head + 1, frame->body, ALIGN(len, RN_FRAME_ALIGN));
+		offset += RDMANODE_RECORD_SIZE(len);
+		at += rn_frame_size(len);
+	}
+	channel->granted -= rn_run_cost(&run);
+	channel->received += run.count;
+	channel->received_bytes += run.len;
+	channel->ops->deliver(channel, bundle);
+	return at;
+}
+
+int rn_channel_receive(struct rn_slot *slot, const struct rn_frame *frame, u32 after)
+{
+	u32 size = rn_frame_size(le16_to_cpu(frame->len));
+	struct rn_channel *channel = rn_channel_of(slot);
+	u32 taken = after ? receive_run(channel, frame, size + after) : 0;
+	int err;
+
+	if (taken)
+		return taken - size;
+	err = receive(channel, frame);
 	rn_channel_settle(channel);
 	return err;
 }

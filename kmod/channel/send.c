@@ -46,11 +46,31 @@ int rn_channel_room(struct rn_channel *channel, u32 len)
 	return err;
 }
 
-static void spend_credit(struct rn_channel *channel, u32 len)
+static void spend_credit(struct rn_channel *channel, u32 count, u32 len)
 {
-	WRITE_ONCE(channel->credit, channel->credit - rn_message_cost(len));
-	channel->accepted++;
+	WRITE_ONCE(channel->credit, channel->credit - len - count * RDMANODE_MESSAGE_OVERHEAD);
+	channel->accepted += count;
 	channel->accepted_bytes += len;
+}
+
+/* The plain, short messages for @rank with which @records begin, as far as there is credit now. */
+struct rn_run rn_channel_fitting_run(struct rn_channel *channel, const void *records, u32 size,
+				     u32 rank)
+{
+	u32 credit = check_room(channel, 0) ? 0 : READ_ONCE(channel->credit);
+	struct rn_run run = {};
+
+	while (credit && size - run.size >= sizeof(struct rdmanode_record)) {
+		const struct rdmanode_record *head = records + run.size;
+
+		if (head->type != RDMANODE_MESSAGE || head->flags || head->reserved ||
+		    head->rank != rank || head->len > channel->terms.max_message ||
+		    RDMANODE_RECORD_SIZE(head->len) > size - run.size ||
+		    rn_run_cost(&run) + rn_message_cost(head->len) > credit ||
+		    !rn_run_add(&run, head->len))
+			break;
+	}
+	return run;
 }
 
 /*
@@ -68,7 +88,7 @@ bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len)
 		body = rn_trunk_frame(trunk, channel->slot.id, RN_FRAME_MESSAGE, 0, len);
 	if (body) {
 		memcpy(body, data, len);
-		spend_credit(channel, len);
+		spend_credit(channel, 1, len);
 		channel->uncredited += rn_message_cost(len);
 		/* On a busy link, the next completion sends it. */
 		if (!trunk->awaited)
@@ -78,7 +98,7 @@ bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len)
 	return body;
 }
 
-/* Takes over the message, unless it fails. Success means that the peer has room for it. */
+/* Takes over the message or bundle, unless it fails. Success means that the peer has room for it. */
 int rn_channel_send(struct rn_channel *channel, struct rn_record *message)
 {
 	struct rn_trunk *trunk = channel->slot.trunk;
@@ -94,6 +114,8 @@ int rn_channel_send(struct rn_channel *channel, struct rn_record *message)
 
 	spin_lock_bh(&trunk->lock);
 	err = check_room(channel, message->head.len);
+	if (!err && rn_record_cost(message) > channel->credit)
+		err = -EAGAIN;
 	if (!err && receipt && channel->nr_receipts >= RDMANODE_MAX_RECEIPTS)
 		err = -ENOBUFS;
 	if (err) {
@@ -103,7 +125,7 @@ int rn_channel_send(struct rn_channel *channel, struct rn_record *message)
 		return err;
 	}
 
-	spend_credit(channel, message->head.len);
+	spend_credit(channel, rn_record_count(message), rn_record_len(message));
 	if (receipt) {
 		receipt->serial = channel->accepted;
 		list_add_tail(&receipt->node, &channel->receipts);
@@ -241,14 +263,31 @@ static bool emit_message(struct rn_channel *channel, struct rn_record *message)
 	return !channel->begun;
 }
 
+static bool emit_bundle(struct rn_channel *channel, struct rn_record *bundle)
+{
+	while (channel->out_offset < bundle->run.size) {
+		const struct rdmanode_record *head = rn_bundle_at(bundle, channel->out_offset);
+		void *body = frame(channel, RN_FRAME_MESSAGE, 0, head->len);
+
+		if (!body)
+			return false;
+		memcpy(body, head + 1, head->len);
+		channel->out_offset += RDMANODE_RECORD_SIZE(head->len);
+		channel->uncredited += rn_message_cost(head->len);
+	}
+	channel->out_offset = 0;
+	return true;
+}
+
 static bool emit_messages(struct rn_channel *channel)
 {
 	struct rn_record *message, *next;
 
 	list_for_each_entry_safe(message, next, &channel->outbox, node) {
-		if (!emit_message(channel, message))
+		if (!(message->run.count ? emit_bundle : emit_message)(channel, message))
 			return false;
-		channel->uncredited += rn_message_cost(message->head.len);
+		if (!message->run.count)
+			channel->uncredited += rn_message_cost(message->head.len);
 		list_del(&message->node);
 		rn_record_free(message);
 	}

@@ -160,6 +160,7 @@ static int signal(struct rn_channel *channel, const void *body, u32 len)
 static const struct rn_channel_ops channel_ops = {
 	.opened = opened,
 	.deliver = deliver,
+	.takes_bundles = true,
 	.writable = writable,
 	.signal = signal,
 	.ended = ended,

@@ -32,7 +32,7 @@ static void consume(struct rn_object *object, struct rn_record *record, struct f
 		give_back(object, freed);
 	freed->rank = head->rank;
 	if (head->type == RDMANODE_MESSAGE)
-		freed->credit += rn_message_cost(head->len);
+		freed->credit += rn_record_cost(record);
 	freed->receipts += head->type == RDMANODE_RECEIPT;
 	rn_record_free(record);
 }
@@ -46,13 +46,6 @@ void rn_consume(struct rn_object *object, struct rn_record *record)
 	give_back(object, &freed);
 }
 
-static bool copy_record(struct rn_record *record, struct iov_iter *to)
-{
-	size_t padding = -record->head.len & 7;
-
-	return rn_record_to_iter(record, to) && (!padding || iov_iter_zero(padding, to) == padding);
-}
-
 /* Adds what it copies to @done. What it cannot copy goes back to the queue. */
 static int copy_batch(struct rn_object *object, struct list_head *batch, struct iov_iter *to,
 		      size_t *done)
@@ -64,7 +57,7 @@ static int copy_batch(struct rn_object *object, struct list_head *batch, struct 
 	list_for_each_entry_safe(record, next, batch, node) {
 		size_t before = iov_iter_count(to);
 
-		if (!copy_record(record, to)) {
+		if (!rn_record_to_iter(record, to)) {
 			iov_iter_revert(to, before - iov_iter_count(to));
 			rn_queue_put_back(&object->queue, batch);
 			err = -EFAULT;

@@ -3,12 +3,13 @@
 #include "channel/channel.h"
 #include "device/device.h"
 
-/* Up to this length a message is read onto the stack, and may never need memory of its own. */
-#define SHORT_MESSAGE 256
+/* After this many records alike, the rest of a write may well be so too. */
+#define STREAK 2
 
+/* A short message is read onto the stack, and may never need memory of its own. */
 struct short_record {
 	struct rdmanode_record head;
-	u8 body[SHORT_MESSAGE];
+	u8 body[RN_SHORT_MESSAGE];
 };
 
 static struct rn_channel *channel_to(struct rn_object *object, u32 rank)
@@ -58,7 +59,7 @@ static int queue_message(struct rn_object *object, struct rn_channel *channel,
 	if (!message)
 		return -ENOMEM;
 	message->head = record->head;
-	if (len <= SHORT_MESSAGE)
+	if (len <= RN_SHORT_MESSAGE)
 		rn_record_put(message, 0, record->body, len);
 	else if (!rn_record_from_iter(message, from))
 		err = -EFAULT;
@@ -84,14 +85,14 @@ static int write_record(struct rn_object *object, struct iov_iter *from,
 	err = check_head(object, head, left - sizeof(*head));
 	if (err)
 		return err;
-	if (head->len <= SHORT_MESSAGE &&
+	if (head->len <= RN_SHORT_MESSAGE &&
 	    copy_from_iter(record->body, head->len, from) != head->len)
 		return -EFAULT;
 	channel = channel_to(object, head->rank);
 	if (IS_ERR(channel))
 		return PTR_ERR(channel);
 
-	if (head->len > SHORT_MESSAGE || head->flags ||
+	if (head->len > RN_SHORT_MESSAGE || head->flags ||
 	    !rn_channel_send_now(channel, record->body, head->len))
 		err = queue_message(object, channel, record, from);
 	/* The last record may leave out its padding. */
@@ -100,17 +101,59 @@ static int write_record(struct rn_object *object, struct iov_iter *from,
 	return err;
 }
 
+/* Takes a run, and returns its length. Whatever is wrong with it is left for write_record() to find. */
+static u32 write_run(struct rn_object *object, struct iov_iter *from, u32 rank, void *scratch)
+{
+	struct rn_channel *channel = channel_to(object, rank);
+	size_t copied = copy_from_iter(scratch, RN_BUNDLE_SIZE, from);
+	struct rn_record *bundle = NULL;
+	struct rn_run run = {};
+
+	if (!IS_ERR(channel) && !rn_owner_may_queue(object->owner))
+		run = rn_channel_fitting_run(channel, scratch, copied, rank);
+	if (run.count)
+		bundle = rn_bundle_create(object->owner, &run, GFP_KERNEL);
+	if (bundle)
+		memcpy(rn_bundle_at(bundle, 0), scratch, run.size);
+	if (!bundle || rn_channel_send(channel, bundle)) {
+		rn_record_free(bundle);
+		run = (struct rn_run){};
+	}
+	iov_iter_revert(from, copied - run.size);
+	return run.count;
+}
+
+static void write_runs(struct rn_object *object, struct iov_iter *from, u32 rank)
+{
+	void *scratch = kmalloc(RN_BUNDLE_SIZE, GFP_KERNEL | __GFP_NOWARN);
+
+	while (scratch && iov_iter_count(from) && write_run(object, from, rank, scratch) > STREAK)
+		cond_resched();
+	kfree(scratch);
+}
+
 ssize_t rn_write(struct rn_object *object, struct iov_iter *from, bool may_wait)
 {
 	size_t total = iov_iter_count(from), left;
 	struct short_record record;
+	u32 streak = 0, rank = 0;
 	int err = 0;
 
 	while (!err && (left = iov_iter_count(from))) {
 		err = write_record(object, from, &record);
 		if (!err) {
-			if (iov_iter_count(from))
-				cond_resched();
+			if (!iov_iter_count(from))
+				break;
+			streak = record.head.rank == rank && !record.head.flags &&
+						 record.head.len <= RN_SHORT_MESSAGE ?
+					 streak + 1 :
+					 0;
+			rank = record.head.rank;
+			if (streak == STREAK) {
+				write_runs(object, from, rank);
+				streak = 0;
+			}
+			cond_resched();
 			continue;
 		}
 

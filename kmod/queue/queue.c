@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/slab.h>
 
+#include "queue/bundle.h"
 #include "queue/queue.h"
 
 /* One read takes at most this many records under the lock; it comes back for more. */
@@ -91,7 +92,8 @@ void rn_queue_push(struct rn_queue *queue, struct rn_record *record)
 	bool opens = record->head.type == RDMANODE_ESTABLISHED;
 
 	spin_lock_bh(&queue->lock);
-	record->serial = queue->serial++;
+	record->serial = queue->serial;
+	queue->serial += rn_record_count(record);
 	list_add_tail(&record->node, &queue->records);
 	list_add_tail(&record->lane, lane_of(queue, record));
 	tally(queue, record, 1);
@@ -141,6 +143,26 @@ void rn_queue_trim_pending(struct rn_queue *queue, u32 count)
 	rn_record_free(record);
 }
 
+/* Puts a bundle's messages in its place, and returns the first. Any other record stays. */
+static struct rn_record *unbundle(struct rn_record *record)
+{
+	struct rn_record *message;
+	LIST_HEAD(messages);
+
+	if (!record->run.count)
+		return record;
+	if (rn_bundle_split(record, &messages))
+		return ERR_PTR(-ENOMEM);
+	list_for_each_entry(message, &messages, node)
+		list_add_tail(&message->lane, &record->lane);
+	message = list_first_entry(&messages, struct rn_record, node);
+	list_splice(&messages, &record->node);
+	list_del(&record->node);
+	list_del(&record->lane);
+	rn_record_free(record);
+	return message;
+}
+
 static struct rn_record *oldest_message(struct rn_queue *queue, u32 rank)
 {
 	struct rn_record *record;
@@ -187,10 +209,9 @@ struct rn_record *rn_queue_find(struct rn_queue *queue, const struct rn_filter *
 	if (filter->rank != RDMANODE_NO_RANK && filter->rank >= queue->nr_lanes)
 		goto out;
 	record = oldest_match(queue, filter);
-	if (!record) {
-		record = ERR_PTR(-EAGAIN);
+	record = record ? unbundle(record) : ERR_PTR(-EAGAIN);
+	if (IS_ERR(record))
 		goto out;
-	}
 
 	*head = record->head;
 	if (filter->keep & RDMANODE_TYPE(head->type))
@@ -222,9 +243,10 @@ int rn_queue_take(struct rn_queue *queue, size_t room, struct list_head *batch)
 			break;
 		}
 		record = record ?: queue->end;
-		if (check_sub_overflow(room, (size_t)RDMANODE_RECORD_SIZE(record->head.len),
-				       &room)) {
-			err = -EMSGSIZE;
+		if (rn_record_size(record) > room)
+			record = unbundle(record);
+		if (IS_ERR(record) || check_sub_overflow(room, rn_record_size(record), &room)) {
+			err = PTR_ERR_OR_ZERO(record) ?: -EMSGSIZE;
 			break;
 		}
 		if (record == queue->end)

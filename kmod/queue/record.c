@@ -34,6 +34,7 @@ struct rn_record *rn_record_create(const struct rn_owner *owner, enum rdmanode_r
 	}
 	record->owner = owner;
 	record->offset = 0;
+	record->run = (struct rn_run){};
 	rn_owner_count_bytes(owner, sizeof(*record) + len);
 	return record;
 }
@@ -57,11 +58,17 @@ struct rn_record *rn_record_report(const struct rn_owner *owner, enum rdmanode_r
 	return record;
 }
 
+/* The length that it was made with. */
+static u32 extent(const struct rn_record *record)
+{
+	return record->run.size ? record->run.size - sizeof(record->head) : record->head.len;
+}
+
 void rn_record_free(struct rn_record *record)
 {
 	if (!record)
 		return;
-	rn_owner_count_bytes(record->owner, -(long)(sizeof(*record) + record->head.len));
+	rn_owner_count_bytes(record->owner, -(long)(sizeof(*record) + extent(record)));
 	if (is_paged(record->head.len))
 		for (u32 i = 0; i < DIV_ROUND_UP(record->head.len, PAGE_SIZE); i++)
 			kfree(record->pages[i]);
@@ -115,21 +122,21 @@ bool rn_record_from_iter(struct rn_record *record, struct iov_iter *from)
 	return true;
 }
 
-/* The header too. */
+/* The header and the padding too. */
 bool rn_record_to_iter(struct rn_record *record, struct iov_iter *to)
 {
-	size_t first = sizeof(record->head) + (is_paged(record->head.len) ? 0 : record->head.len);
+	u32 len = extent(record), padding = -len & 7;
+	size_t first = sizeof(record->head) + (is_paged(len) ? 0 : len);
 
 	if (copy_to_iter((u8 *)record + offsetof(struct rn_record, head), first, to) != first)
 		return false;
-	for (u32 done = first - sizeof(record->head), step; (step = record->head.len - done);
-	     done += step) {
+	for (u32 done = first - sizeof(record->head), step; (step = len - done); done += step) {
 		u8 *at = span(record, done, &step);
 
 		if (copy_to_iter(at, step, to) != step)
 			return false;
 	}
-	return true;
+	return !padding || iov_iter_zero(padding, to) == padding;
 }
 
 /* Copies as much of the body as fits, from record->offset on, and moves that along. */

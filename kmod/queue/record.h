@@ -9,6 +9,13 @@
 
 #include "base/owner.h"
 
+/* The messages of a bundle: their number, the size of their records, and their own length. */
+struct rn_run {
+	u16 count;
+	u16 size;
+	u16 len;
+};
+
 /*
  * Whoever has the record on a list, or has taken it off, owns it. A short body follows the
  * header; a long one lies in single pages, which an atomic allocation can still find.
@@ -18,6 +25,7 @@ struct rn_record {
 	struct list_head lane;
 	u64 serial;
 	u32 offset; /* how much of the body a stream has read */
+	struct rn_run run; /* zeros, unless it is a bundle */
 	const struct rn_owner *owner; /* whoever holds the record holds a reference */
 	struct rdmanode_record head;
 	union {
@@ -25,6 +33,12 @@ struct rn_record {
 		DECLARE_FLEX_ARRAY(u8 *, pages);
 	};
 };
+
+/* What a read takes for it, padding and all. */
+static inline size_t rn_record_size(const struct rn_record *record)
+{
+	return record->run.size ?: RDMANODE_RECORD_SIZE(record->head.len);
+}
 
 struct rn_record *rn_record_create(const struct rn_owner *owner, enum rdmanode_record_type type,
 				   u32 len, gfp_t gfp);

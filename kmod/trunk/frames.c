@@ -87,19 +87,14 @@ void rn_trunk_flush(struct rn_trunk *trunk)
 	rn_trunk_pump(trunk);
 }
 
-static u32 frame_size(u32 len)
-{
-	return sizeof(struct rn_frame) + ALIGN(len, RN_FRAME_ALIGN);
-}
-
 /* Adds a frame to the buffer and returns its body to be filled, or NULL if it does not fit. */
 void *rn_trunk_frame(struct rn_trunk *trunk, u32 id, enum rn_frame_type type, u8 flags, u32 len)
 {
 	struct rn_frame *frame = trunk->out + trunk->out_len;
 
-	if (frame_size(len) > trunk->out_size - trunk->out_len)
+	if (rn_frame_size(len) > trunk->out_size - trunk->out_len)
 		return NULL;
-	trunk->out_len += frame_size(len);
+	trunk->out_len += rn_frame_size(len);
 	/* The padding. With no body this is the header, which is written next. */
 	memset(trunk->out + trunk->out_len - RN_FRAME_ALIGN, 0, RN_FRAME_ALIGN);
 	frame->slot = cpu_to_le32(id);
@@ -214,7 +209,7 @@ static int receive_open(struct rn_trunk *trunk, u32 id, const struct rn_frame *f
 	return 0;
 }
 
-static int receive_frame(struct rn_trunk *trunk, const struct rn_frame *frame)
+static int receive_frame(struct rn_trunk *trunk, const struct rn_frame *frame, u32 after)
 {
 	u32 id = le32_to_cpu(frame->slot);
 	void *slot;
@@ -230,7 +225,7 @@ static int receive_frame(struct rn_trunk *trunk, const struct rn_frame *frame)
 	if (!slot)
 		return trunk->dialler ? -EPROTO : 0;
 	if (!xa_is_value(slot))
-		return trunk->user->receive(slot, frame);
+		return trunk->user->receive(slot, frame, after);
 	if (frame->type == RN_FRAME_CLOSE)
 		xa_erase(&trunk->slots, id);
 	return 0;
@@ -248,10 +243,13 @@ static int receive_buffer(struct rn_trunk *trunk, const void *buffer, u32 len)
 
 	for (u32 at = sizeof(*head); at < len;) {
 		const struct rn_frame *frame = buffer + at;
+		int more;
 
-		at += frame_size(le16_to_cpu(frame->len));
-		if (at > len || receive_frame(trunk, frame))
+		at += rn_frame_size(le16_to_cpu(frame->len));
+		more = at > len ? -EPROTO : receive_frame(trunk, frame, len - at);
+		if (more < 0)
 			return -EPROTO;
+		at += more;
 	}
 	return 0;
 }

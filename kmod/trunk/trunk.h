@@ -28,8 +28,11 @@ struct rn_slot {
 struct rn_trunk_user {
 	/* Calls rn_trunk_bind(), or returns the refusal. -EPROTO fails the trunk. */
 	int (*open)(struct rn_trunk *trunk, const struct rn_frame *frame);
-	/* An error means that the peer broke the protocol. */
-	int (*receive)(struct rn_slot *slot, const struct rn_frame *frame);
+	/*
+	 * Returns how many of the @after bytes that follow the frame it has dealt with too. An
+	 * error means that the peer broke the protocol.
+	 */
+	int (*receive)(struct rn_slot *slot, const struct rn_frame *frame, u32 after);
 	/* Writes frames. Returns true if it ran out of room. */
 	bool (*emit)(struct rn_slot *slot);
 	/* Must detach the slot. */

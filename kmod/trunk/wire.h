@@ -58,6 +58,11 @@ struct rn_frame {
 	u8 body[];
 };
 
+static inline u32 rn_frame_size(u32 len)
+{
+	return sizeof(struct rn_frame) + ALIGN(len, RN_FRAME_ALIGN);
+}
+
 /* Names live in separate spaces, so a program can neither squat on a mesh nor open one. */
 enum rn_space {
 	RN_SPACE_PROGRAM,
