@@ -13,12 +13,12 @@ enum interface {
 	BLOCKING,
 	BLOCKING_READ,
 	EPOLL,
-	URING
+	URING,
 };
 
 struct work {
 	size_t size;
-	int window; /* opens or connects at a time */
+	int window; /* opens or connects at a time, or clients */
 	enum interface interface;
 };
 
@@ -29,6 +29,7 @@ double stop_clock(double operations);
 
 /* Every payload carries its number, and says whether it is the last. */
 void stamp(void *payload, size_t size, uint32_t number, bool last);
+bool is_last(const void *payload);
 bool check_stamp(const void *payload, size_t size, uint32_t number);
 
 /* A connected pair, for the loops that every contender shares. */
@@ -40,6 +41,8 @@ struct pipe {
 /* Microseconds each, and messages a second. */
 double time_round_trips(const struct pipe *pipe, size_t size);
 double time_messages(const struct pipe *pipe, size_t size);
+
+#define BATCH_MESSAGES 256
 
 /* How many opens or connects are timed. They all stay open until the clock has stopped. */
 #define MAX_SET_UPS 1024
@@ -55,13 +58,29 @@ double channel_open_then_send(const struct work *work);
 double channel_round_trip(const struct work *work);
 double channel_rate(const struct work *work);
 
+double channel_flooded_round_trip(const struct work *work);
+
+/* callbacks.c */
+double loop_rate(const struct work *work);
+double loop_fan_in(const struct work *work);
+
+/* streams.c */
+double channel_stream(const struct work *work);
+double rsockets_stream(const struct work *work);
+double tcp_stream(const struct work *work);
+double tcp_rate(const struct work *work);
+double tcp_batched_rate(const struct work *work);
+double tcp_round_trip(const struct work *work);
+
 /* connection.c */
+double connection_produce(const struct work *work);
 double connection_connect(const struct work *work);
 double connection_direct(const struct work *work);
 double connection_write(const struct work *work);
 
 /* verbs.c */
 double librdmacm_connect(const struct work *work);
+double verbs_fan_in(const struct work *work);
 double verbs_round_trip(const struct work *work);
 
 /* programs.c */

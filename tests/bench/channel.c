@@ -157,6 +157,24 @@ double channel_rate(const struct work *work)
 	return time_messages(open_pipe(work->interface), work->size);
 }
 
+/* Another process sends 64 KiB messages on the same trunk, as fast as it can. */
+double channel_flooded_round_trip(const struct work *work)
+{
+	const struct pipe *pipe = open_pipe(work->interface);
+	struct rdmanode *flooded = channel;
+
+	rdmanode_close(server);
+	open_first();
+	if (!spawn()) {
+		for (;;)
+			if (at_a ? rdmanode_send(flooded, outbox, RDMANODE_DEFAULT_MESSAGE,
+						 PATIENCE) :
+				   rdmanode_recv(flooded, inbox, sizeof(inbox), PATIENCE) < 0)
+				exit(EXIT_SUCCESS);
+	}
+	return time_round_trips(pipe, work->size);
+}
+
 static void start_open(const struct work *work, uint32_t number)
 {
 	unsigned int flags = work->window == 1 ? 0 : RDMANODE_NONBLOCK | RDMANODE_MORE;

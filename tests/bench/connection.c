@@ -162,3 +162,68 @@ double connection_write(const struct work *work)
 	CHECK(is_filled(buffer.address, buffer.len, 1));
 	return 1e6 / each;
 }
+
+#define CONSUMER_DEPTH 128
+#define PARCELS 1000
+
+static void consume(struct rdmanode *consumer, struct rdmanode_buffer buffer)
+{
+	struct rdmanode_work receives[CONSUMER_DEPTH / 2];
+	struct rdmanode_completion done[CONSUMER_DEPTH];
+
+	for (size_t i = 0; i < ARRAY_SIZE(receives); i++)
+		receives[i] =
+			(struct rdmanode_work){ RDMANODE_RECV, .buffers = &buffer, .count = 1 };
+	for (uint32_t posted = 0, received = 0; received < PARCELS;) {
+		int got;
+
+		for (; posted - received <= ARRAY_SIZE(receives); posted += ARRAY_SIZE(receives))
+			EQUAL(rdmanode_post(consumer, receives, ARRAY_SIZE(receives)),
+			      ARRAY_SIZE(receives));
+		got = rdmanode_complete(consumer, done, ARRAY_SIZE(done), PATIENCE);
+		CHECK(got > 0);
+		for (int i = 0; i < got; i++)
+			CHECK(!done[i].error && done[i].len == buffer.len &&
+			      done[i].immediate == received++);
+	}
+}
+
+/* Like ib_send_bw, it sends one buffer again and again, into one. */
+double connection_produce(const struct work *work)
+{
+	struct rdmanode_buffer buffer = { .address = calloc(1, work->size), .len = work->size };
+	struct rdmanode_options taking = { .flags = RDMANODE_TAKE_CONSUMERS };
+	struct rdmanode_completion done[CONSUMER_DEPTH];
+	struct rdmanode *server, *channel, *end;
+	struct rdmanode_region *region;
+	double each;
+
+	if (at_a) {
+		fill((void *)buffer.address, buffer.len, 1);
+		OK(rdmanode_serve(&server, "bench", &taking));
+		OK(rdmanode_take(&channel, server, WITH(), PATIENCE) ?:
+			   rdmanode_accept(channel, NULL, 0, 0));
+		OK(rdmanode_take(&end, channel, WITH(), PATIENCE) ?:
+			   rdmanode_accept(end, NULL, 0, PATIENCE));
+	} else {
+		OK(rdmanode_open(&channel, peer, "bench", WITH(.flags = RDMANODE_WAIT_FOR_SERVER),
+				 PATIENCE));
+		OK(rdmanode_consumer(&end, channel, WITH(.verbs.recv_depth = CONSUMER_DEPTH),
+				     PATIENCE));
+	}
+	OK(rdmanode_register(&region, rdmanode_pd(end), (void *)buffer.address, buffer.len, 0));
+	buffer.region = region;
+	meet();
+	start_clock();
+	if (!at_a)
+		consume(end, buffer);
+	for (int n = 0; at_a && n < PARCELS; n++)
+		OK(rdmanode_produce(channel, rdmanode_consumer_id(end), buffer, n, n, PATIENCE));
+	for (int left = at_a ? PARCELS : 0, got; left; left -= got) {
+		got = rdmanode_complete(end, done, ARRAY_SIZE(done), PATIENCE);
+		CHECK(got > 0 && !done[got - 1].error);
+	}
+	each = stop_clock(PARCELS);
+	CHECK(is_filled(buffer.address, buffer.len, 1));
+	return 1e6 / each;
+}

@@ -103,6 +103,35 @@ bool echo_advance(int fd, int *done)
 	return fds[1].revents;
 }
 
+/* A request says whether it is its QP's last. */
+double echo_fan_in(void)
+{
+	double answers = 0;
+	bool last = false;
+
+	meet();
+	start_clock();
+	for (int i = 0; at_a && i < nr_echoes; i++)
+		echo_ask(&echoes[i]);
+	for (int left = nr_echoes; left; answers++) {
+		struct echo *echo;
+
+		while (!(echo = next_arrival()))
+			await_completion();
+		if (check_stamp(echo->in, payload_size, echo->number)) {
+			left--;
+			if (at_a)
+				continue;
+		}
+		last = last || (!((int)answers % 64) && has_run(RUN_US));
+		if (at_a)
+			stamp(echo->out, payload_size, echo->number, last);
+		post_receive(echo);
+		post_send(echo, at_a ? echo->out : echo->in);
+	}
+	return 1e6 / stop_clock(answers);
+}
+
 /* An echo goes out of the buffer that it came into. */
 static void send_payload(const void *payload, size_t size)
 {

@@ -13,6 +13,14 @@ void stamp(void *payload, size_t size, uint32_t number, bool last)
 	memcpy((char *)payload + size - sizeof(number), &number, sizeof(number));
 }
 
+bool is_last(const void *payload)
+{
+	uint32_t head;
+
+	memcpy(&head, payload, sizeof(head));
+	return head & LAST;
+}
+
 /* Returns whether it is the last. */
 bool check_stamp(const void *payload, size_t size, uint32_t number)
 {

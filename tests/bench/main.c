@@ -11,6 +11,7 @@
 struct contender {
 	const char *name;
 	double (*run)(const struct work *work);
+	bool aside; /* it is shown, and is not what the ratio is taken against */
 };
 
 /* The first contender is ours. */
@@ -22,23 +23,31 @@ struct row {
 };
 
 /* clang-format off */
-#define OURS(run) { "ours", run }
-#define LIBRDMACM { "librdmacm", librdmacm_connect }
-#define VERBS { "verbs", verbs_round_trip }
-#define QPERF { "qperf rc_bw", qperf_rate }
-#define SEND_BW { "ib_send_bw", ib_send_bw_rate }
-#define WRITE_BW { "ib_write_bw", ib_write_bw_rate }
-#define RDS { "RDS", rds_rate }
+#define OURS(run) { "ours", run, false }
+#define PEER(name, run) { name, run, false }
+#define ASIDE(name, run) { name, run, true }
+#define LIBRDMACM PEER("librdmacm", librdmacm_connect)
+#define VERBS PEER("verbs", verbs_round_trip)
+#define QPERF PEER("qperf rc_bw", qperf_rate)
+#define SEND_BW PEER("ib_send_bw", ib_send_bw_rate)
+#define WRITE_BW PEER("ib_write_bw", ib_write_bw_rate)
+#define RDS PEER("RDS", rds_rate)
 
 static const struct row rows[] = {
 	{ "open-serial", "us", { 64, 1, BLOCKING }, { OURS(channel_open), LIBRDMACM } },
 	{ "open-32", "us", { 64, 32, BLOCKING }, { OURS(channel_open), LIBRDMACM } },
 	{ "rate-64", "msg/s", { 64, 0, BLOCKING_READ }, { OURS(channel_rate), QPERF, SEND_BW, RDS } },
-	{ "round-trip", "us", { 64, 0, BLOCKING }, { OURS(channel_round_trip), VERBS } },
+	{ "round-trip", "us", { 64, 0, BLOCKING }, { OURS(channel_round_trip), VERBS, ASIDE("TCP", tcp_round_trip) } },
 	{ "connect-serial", "us", { 64, 1, BLOCKING }, { OURS(connection_connect), LIBRDMACM } },
 	{ "direct-serial", "us", { 64, 1, BLOCKING }, { OURS(connection_direct), LIBRDMACM } },
 	{ "direct-32", "us", { 64, 32, EPOLL }, { OURS(connection_direct), LIBRDMACM } },
 	{ "write-64k", "msg/s", { 65536, 0, BLOCKING }, { OURS(connection_write), WRITE_BW } },
+	{ "rate-batched", "msg/s", { 64, 0, URING },
+	  { OURS(loop_rate), PEER("TCP", tcp_rate), ASIDE("TCP batched", tcp_batched_rate) } },
+	{ "fan-in", "msg/s", { 64, 500, URING }, { OURS(loop_fan_in), PEER("verbs", verbs_fan_in) } },
+	{ "stream", "MB/s", { 65536, 0, BLOCKING },
+	  { OURS(channel_stream), PEER("rsockets", rsockets_stream), ASIDE("TCP", tcp_stream) } },
+	{ "producer-64k", "msg/s", { 65536, 0, BLOCKING }, { OURS(connection_produce), SEND_BW } },
 
 	{ "connect-32", "us", { 64, 32, EPOLL }, { OURS(connection_connect), LIBRDMACM } },
 	{ "open-then-send", "us", { 64, 1, BLOCKING }, { OURS(channel_open_then_send), LIBRDMACM } },
@@ -50,6 +59,9 @@ static const struct row rows[] = {
 	{ "round-trip-epoll", "us", { 64, 0, EPOLL }, { OURS(channel_round_trip), VERBS } },
 	{ "round-trip-uring", "us", { 64, 0, URING }, { OURS(channel_round_trip), VERBS } },
 	{ "round-trip-tool", "us", { 64, 0, BLOCKING }, { OURS(tool_ping), VERBS } },
+	{ "round-trip-flood", "us", { 64, 0, BLOCKING }, { OURS(channel_flooded_round_trip), VERBS } },
+	{ "rate-batched-epoll", "msg/s", { 64, 0, EPOLL }, { OURS(loop_rate), PEER("TCP", tcp_rate) } },
+	{ "fan-in-epoll", "msg/s", { 64, 500, EPOLL }, { OURS(loop_fan_in), PEER("verbs", verbs_fan_in) } },
 	{ "round-trip-64k", "us", { 65536, 0, BLOCKING }, { OURS(channel_round_trip), VERBS } },
 };
 /* clang-format on */
@@ -105,14 +117,15 @@ static void run_row(const struct row *row, FILE *table)
 
 	for (int i = 0; i < count; i++) {
 		qsort(figures[i], ROUNDS, sizeof(double), compare);
-		printf("%-17s %-12s %10.1f %-5s (%.1f to %.1f)\n", i ? "" : row->name,
+		printf("%-18s %-12s %10.1f %-5s (%.1f to %.1f)\n", i ? "" : row->name,
 		       row->contenders[i].name, figures[i][ROUNDS / 2], row->unit, figures[i][0],
 		       figures[i][ROUNDS - 1]);
-		if (i == 1 || (i && ratio(row, figures[i][ROUNDS / 2], best) > 1))
+		if (i == 1 || (i && !row->contenders[i].aside &&
+			       ratio(row, figures[i][ROUNDS / 2], best) > 1))
 			best = figures[i][ROUNDS / 2];
 	}
 	ours = figures[0][ROUNDS / 2];
-	printf("%-17s %-12s %10.2f\n", "", "ratio", ratio(row, ours, best));
+	printf("%-18s %-12s %10.2f\n", "", "ratio", ratio(row, ours, best));
 	fprintf(table, "%s\t%.1f\t%.1f\t%s\t%.2f\n", row->name, ours, best, row->unit,
 		ratio(row, ours, best));
 	fflush(table);

@@ -104,3 +104,12 @@ double verbs_round_trip(const struct work *work)
 	connect_first(work, 1);
 	return time_round_trips(&echo_pipe, work->size);
 }
+
+double verbs_fan_in(const struct work *work)
+{
+	connect_first(work, work->window);
+	for (int started = 1, done = 1; done < work->window; done += !!handle_event(0))
+		for (; at_a && started < work->window && started - done < 32; started++)
+			start_connect();
+	return echo_fan_in();
+}
