@@ -31,6 +31,7 @@ struct rn_params {
 	unsigned int trunk_slots;
 	unsigned int inbound_trunks;
 	unsigned int source_trunks;
+	unsigned int user_descriptors;
 	unsigned int user_channels;
 	unsigned int user_connections;
 	unsigned int user_dials;

@@ -29,6 +29,7 @@ static DEFINE_HASHTABLE(users, 6);
 static DEFINE_SPINLOCK(users_lock);
 
 static const unsigned int *const limits[RN_QUOTAS] = {
+	[RN_QUOTA_DESCRIPTORS] = &rn_params.user_descriptors,
 	[RN_QUOTA_CHANNELS] = &rn_params.user_channels,
 	[RN_QUOTA_CONNECTIONS] = &rn_params.user_connections,
 	[RN_QUOTA_DIALS] = &rn_params.user_dials,

@@ -9,6 +9,7 @@
 #include <linux/workqueue.h>
 
 enum rn_quota {
+	RN_QUOTA_DESCRIPTORS,
 	RN_QUOTA_CHANNELS,
 	RN_QUOTA_CONNECTIONS,
 	RN_QUOTA_DIALS,

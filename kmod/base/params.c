@@ -11,6 +11,7 @@ struct rn_params rn_params = {
 	.idle_timeout_ms = 60000,
 	.trunk_slots = 1 << 17,
 	.source_trunks = 8,
+	.user_descriptors = 1 << 19,
 	.user_channels = 1 << 18,
 	.user_connections = 1 << 16,
 };
@@ -39,6 +40,7 @@ RN_PARAM(idle_timeout_ms, RN_MIN_TIMEOUT_MS, 86400000, 0644, "How long an unused
 RN_PARAM(trunk_slots, 1, 1 << 22, 0644, "Most channels on one trunk");
 RN_PARAM(inbound_trunks, 1, INT_MAX, 0644, "Most trunks that other hosts may dial");
 RN_PARAM(source_trunks, 0, INT_MAX, 0644, "Most trunks that one address may dial");
+RN_PARAM(user_descriptors, 0, INT_MAX, 0644, "Most descriptors of a user, of any kind");
 RN_PARAM(user_channels, 0, INT_MAX, 0644, "Most channels of a user, untaken and lingering too");
 RN_PARAM(user_connections, 0, INT_MAX, 0644, "Most connections of a user, untaken too");
 RN_PARAM(user_dials, 1, INT_MAX, 0644, "Most live trunks dialled for a user");

@@ -18,18 +18,29 @@ static void set_mode(struct file *file)
 static int device_open(struct inode *inode, struct file *file)
 {
 	struct rn_owner *owner = rn_owner_create();
+	int err;
 
 	if (!owner)
 		return -ENOMEM;
-	file->private_data = rn_object_create(owner, GFP_KERNEL);
+	err = rn_owner_charge(owner, RN_QUOTA_DESCRIPTORS);
 	rn_owner_put(owner);
+	if (err)
+		return err;
+	file->private_data = rn_object_create(owner, GFP_KERNEL);
+	if (!file->private_data) {
+		rn_owner_uncharge(owner, RN_QUOTA_DESCRIPTORS);
+		return -ENOMEM;
+	}
 	set_mode(file);
-	return file->private_data ? 0 : -ENOMEM;
+	return 0;
 }
 
 static int device_release(struct inode *inode, struct file *file)
 {
-	rn_object_release(file->private_data);
+	struct rn_object *object = file->private_data;
+
+	rn_owner_uncharge(object->owner, RN_QUOTA_DESCRIPTORS);
+	rn_object_release(object);
 	return 0;
 }
 
@@ -93,6 +104,20 @@ static const struct file_operations fops = {
 	.uring_cmd = device_uring_cmd,
 };
 
+static struct file *make_file(struct rn_object *object, u32 flags)
+{
+	int err = rn_owner_charge(object->owner, RN_QUOTA_DESCRIPTORS);
+	struct file *file;
+
+	if (err)
+		return ERR_PTR(err);
+	file = anon_inode_getfile("[rdmanode]", &fops, object,
+				  O_RDWR | (flags & RDMANODE_FD_NONBLOCK ? O_NONBLOCK : 0));
+	if (IS_ERR(file))
+		rn_owner_uncharge(object->owner, RN_QUOTA_DESCRIPTORS);
+	return file;
+}
+
 /* Gives @object a descriptor. Only if that succeeds does it leave @backlog, if it is in one. */
 int rn_device_install(struct rn_object *object, struct rn_backlog *backlog, u32 flags)
 {
@@ -101,8 +126,7 @@ int rn_device_install(struct rn_object *object, struct rn_backlog *backlog, u32 
 
 	if (fd < 0)
 		return fd;
-	file = anon_inode_getfile("[rdmanode]", &fops, object,
-				  O_RDWR | (flags & RDMANODE_FD_NONBLOCK ? O_NONBLOCK : 0));
+	file = make_file(object, flags);
 	if (IS_ERR(file)) {
 		put_unused_fd(fd);
 		return PTR_ERR(file);

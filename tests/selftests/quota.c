@@ -33,6 +33,22 @@ TEST(quota_of_one_user_leaves_another_unharmed, GUESTS)
 	reap(child);
 }
 
+TEST(quota_of_descriptors_counts_every_kind_and_loses_no_request, GUESTS)
+{
+	struct rdmanode *server, *node = NULL, *object;
+
+	reload_both(at_a ? "" : "user_descriptors=2");
+	server = serve_at_b("few", NULL);
+	if (!at_a) {
+		OK(rdmanode_node(&node));
+		EQUAL(rdmanode_serve(&object, "more", WITH()), -EDQUOT);
+		EQUAL(rdmanode_serve(&object, "more", WITH(.node = node)), -EDQUOT);
+		EQUAL(rdmanode_take(&object, server, WITH(), PATIENCE), -EDQUOT);
+		rdmanode_close(node);
+	}
+	echo_once(open_or_accept(server, "few", NULL));
+}
+
 /* Side b never reads. Returns the error with which its side ends the flooded channel. */
 static int flood(void)
 {
