@@ -5,11 +5,11 @@ ccflags-y := -I$(src)/kmod -I$(src)/uapi -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 ccflags-y += $(if $(wildcard $(srctree)/include/linux/io_uring/cmd.h),-DRN_HAVE_URING_CMD_H)
 
 rdmanode-y := $(addprefix kmod/, main.o \
-	$(addprefix base/, addr.o owner.o params.o) \
+	$(addprefix base/, addr.o owner.o params.o trace.o) \
 	$(addprefix queue/, backlog.o bundle.o object.o queue.o record.o) \
 	$(addprefix cm/, cm.o listener.o offer.o path.o rdma.o) \
 	$(addprefix link/, memory.o qp.o) \
-	$(addprefix trunk/, frames.o life.o port.o table.o wire.o) \
+	$(addprefix trunk/, frames.o life.o port.o show.o table.o wire.o) \
 	$(addprefix channel/, channel.o receive.o send.o server.o) \
 	$(addprefix mesh/, auth.o barrier.o edge.o endpoint.o join.o mesh.o object.o protocol.o root.o) \
 	$(addprefix connection/, address.o connection.o) \

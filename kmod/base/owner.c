@@ -108,6 +108,7 @@ struct rn_owner *rn_owner_create(void)
 	}
 	kref_init(&owner->ref);
 	INIT_WORK(&owner->reclaim, reclaim);
+	owner->process = get_pid(task_tgid(current));
 	owner->net = get_net(current->nsproxy->net_ns);
 	owner->memcg = get_mem_cgroup_from_mm(current->mm);
 	return owner;
@@ -125,6 +126,7 @@ static void free_owner(struct kref *ref)
 
 	mem_cgroup_put(owner->memcg);
 	put_net(owner->net);
+	put_pid(owner->process);
 	put_user_entry(owner->user);
 	kfree(owner);
 }

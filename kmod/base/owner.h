@@ -20,6 +20,7 @@ enum rn_quota {
 struct rn_owner {
 	struct kref ref;
 	kuid_t uid;
+	struct pid *process; /* only to be shown */
 	struct net *net;
 	struct mem_cgroup *memcg;
 	struct rn_user *user;

@@ -4,6 +4,7 @@
 
 #include "base/module.h"
 #include "base/status.h"
+#include "base/trace.h"
 #include "channel/internal.h"
 
 /* Signals wait only for the link. This many mean a peer that keeps asking and never reads it. */
@@ -107,6 +108,7 @@ static void finish(struct rn_channel *channel, const struct rdmanode_status *sta
 	lockdep_assert_held(&channel->slot.trunk->lock);
 	if (channel->state == RN_CHANNEL_ENDED)
 		return;
+	trace_rdmanode_channel(channel, &channel->peer, "ended", status->error);
 	WRITE_ONCE(channel->state, RN_CHANNEL_ENDED);
 	rn_record_free(channel->partial);
 	channel->partial = NULL;
@@ -254,6 +256,7 @@ void rn_channel_start(struct rn_channel *channel)
 {
 	channel->timed = false;
 	del_timer(&channel->timer);
+	trace_rdmanode_channel(channel, &channel->peer, "open", 0);
 	channel->blocked = false;
 	channel->granted = channel->terms.window;
 	WRITE_ONCE(channel->credit, channel->terms.window);
@@ -307,6 +310,7 @@ struct rn_channel *rn_channel_open(struct rn_owner *owner, const struct rn_open_
 	channel->context = args->context;
 	channel->peer = args->host;
 	channel->terms = args->terms;
+	trace_rdmanode_channel(channel, &channel->peer, "opening", 0);
 	channel->greeting = make_open(owner, args, local);
 	rn_channel_get(channel);
 	/* All of this host's own addresses share one trunk. */
@@ -373,6 +377,7 @@ void rn_channel_describe(struct rn_channel *channel, struct rdmanode_info *info)
 
 	lock(channel);
 	info->state = states[channel->state];
+	info->trunk = list_empty(&channel->slot.attached) ? 0 : channel->slot.trunk->id;
 	info->peer = channel->peer;
 	info->max_message = channel->terms.max_message;
 	info->window = channel->terms.window;

@@ -5,6 +5,7 @@
 #include <linux/user_namespace.h>
 #include <net/net_namespace.h>
 
+#include "base/trace.h"
 #include "channel/internal.h"
 
 static DEFINE_HASHTABLE(servers, 12);
@@ -75,6 +76,7 @@ static int request(struct rn_server *server, struct rn_trunk *trunk, const struc
 	channel->state = RN_CHANNEL_REQUESTED;
 	channel->peer = trunk->peer;
 	channel->uid = uid;
+	trace_rdmanode_channel(channel, &channel->peer, "requested", 0);
 	channel->terms = *terms;
 	rn_terms_limit(&channel->terms, &server->terms);
 

@@ -3,19 +3,26 @@
 #include <linux/wait_bit.h>
 
 #include "base/module.h"
+#include "base/trace.h"
 #include "cm/cm.h"
 
-static const enum rdmanode_phase phases[] = {
-	[RN_CM_RESOLVING] = RDMANODE_PHASE_RESOLVE,
-	[RN_CM_ADDRESSED] = RDMANODE_PHASE_ROUTE,
-	[RN_CM_ROUTING] = RDMANODE_PHASE_ROUTE,
-	[RN_CM_RESOLVED] = RDMANODE_PHASE_CONNECT,
-	[RN_CM_CONNECTING] = RDMANODE_PHASE_CONNECT,
-	[RN_CM_ACCEPTED] = RDMANODE_PHASE_CONNECT,
-	[RN_CM_REQUESTED] = RDMANODE_PHASE_ACCEPT,
-	[RN_CM_ACCEPTING] = RDMANODE_PHASE_ACCEPT,
-	[RN_CM_ESTABLISHED] = RDMANODE_PHASE_ESTABLISHED,
-	[RN_CM_DISCONNECTING] = RDMANODE_PHASE_SHUTDOWN,
+static const struct {
+	const char *name;
+	enum rdmanode_phase phase;
+	enum rdmanode_state shown;
+} states[] = {
+	[RN_CM_RESOLVING] = { "resolving", RDMANODE_PHASE_RESOLVE, RDMANODE_STATE_CONNECTING },
+	[RN_CM_ADDRESSED] = { "addressed", RDMANODE_PHASE_ROUTE, RDMANODE_STATE_CONNECTING },
+	[RN_CM_ROUTING] = { "routing", RDMANODE_PHASE_ROUTE, RDMANODE_STATE_CONNECTING },
+	[RN_CM_RESOLVED] = { "resolved", RDMANODE_PHASE_CONNECT, RDMANODE_STATE_CONNECTING },
+	[RN_CM_CONNECTING] = { "connecting", RDMANODE_PHASE_CONNECT, RDMANODE_STATE_CONNECTING },
+	[RN_CM_ACCEPTED] = { "accepted", RDMANODE_PHASE_CONNECT, RDMANODE_STATE_CONNECTING },
+	[RN_CM_REQUESTED] = { "requested", RDMANODE_PHASE_ACCEPT, RDMANODE_STATE_REQUESTED },
+	[RN_CM_ACCEPTING] = { "accepting", RDMANODE_PHASE_ACCEPT, RDMANODE_STATE_CONNECTING },
+	[RN_CM_ESTABLISHED] = { "established", RDMANODE_PHASE_ESTABLISHED, RDMANODE_STATE_OPEN },
+	[RN_CM_DISCONNECTING] = { "disconnecting", RDMANODE_PHASE_SHUTDOWN,
+				  RDMANODE_STATE_CLOSING },
+	[RN_CM_ENDED] = { "ended", RDMANODE_PHASE_NONE, RDMANODE_STATE_ENDED },
 };
 
 static atomic_t unreleased;
@@ -54,7 +61,9 @@ void rn_cm_post_end(struct rn_cm *cm, int err, int transport, const struct rn_cm
 static void move(struct rn_cm *cm, enum rn_cm_state state)
 {
 	lockdep_assert_held(&cm->lock);
-	cm->status.phase = phases[state];
+	trace_rdmanode_connection(cm, &cm->status.peer, states[state].name, cm->status.error);
+	/* The end keeps the phase in which it came. */
+	cm->status.phase = states[state].phase ?: cm->status.phase;
 	WRITE_ONCE(cm->state, state);
 }
 
@@ -74,7 +83,7 @@ static void end(struct rn_cm *cm, int err, int transport)
 		err = -ECONNRESET;
 	cm->status.error = -err;
 	cm->status.transport = transport;
-	WRITE_ONCE(cm->state, RN_CM_ENDED);
+	move(cm, RN_CM_ENDED);
 	cm->ops->changed(cm);
 	if (!cm->blocked)
 		queue_work(rn_slow_wq, &cm->teardown);
@@ -206,6 +215,17 @@ void rn_cm_init(struct rn_cm *cm, const struct rn_cm_ops *ops,
 void rn_cm_commit(void)
 {
 	atomic_inc(&unreleased);
+}
+
+/* Without the lock, so an address that is just being learned may be shown in part. */
+void rn_cm_describe(const struct rn_cm *cm, struct rdmanode_info *info)
+{
+	info->state = states[READ_ONCE(cm->state)].shown;
+	info->peer = cm->status.peer;
+	info->local = data_race(cm->local);
+	info->port = READ_ONCE(cm->path.port);
+	if (info->port)
+		info->device = READ_ONCE(cm->path.device);
 }
 
 void rn_cm_exit(void)

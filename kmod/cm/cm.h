@@ -146,6 +146,8 @@ void rn_cm_unblock(struct rn_cm *cm);
 void rn_cm_read_depths(const struct rn_cm *cm, u8 *reads_in, u8 *reads_out);
 
 /* From any context. */
+void rn_cm_describe(const struct rn_cm *cm, struct rdmanode_info *info);
+
 static inline void rn_cm_abort(struct rn_cm *cm, int err, int transport)
 {
 	rn_cm_post_end(cm, err, transport, NULL);

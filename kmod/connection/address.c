@@ -128,8 +128,17 @@ static void release_listener(struct rn_object *object)
 	kfree(listener);
 }
 
-static const struct rn_object_ops listener_ops = { .kind = RDMANODE_LISTENER,
-						   .release = release_listener };
+static void describe_listener(struct rn_object *object, struct rdmanode_info *info)
+{
+	info->state = RDMANODE_STATE_LISTENING;
+	info->local = ((struct listener *)object->state)->binding.local;
+}
+
+static const struct rn_object_ops listener_ops = {
+	.kind = RDMANODE_LISTENER,
+	.release = release_listener,
+	.describe = describe_listener,
+};
 
 int rn_listener_listen(struct rn_object *object, union rn_cmd *cmd)
 {

@@ -48,7 +48,16 @@ static void release(struct rn_object *object)
 	rn_connection_put(connection);
 }
 
-static const struct rn_object_ops ops = { .kind = RDMANODE_CONNECTION, .release = release };
+static void describe(struct rn_object *object, struct rdmanode_info *info)
+{
+	rn_cm_describe(((struct rn_connection *)object->state)->cm, info);
+}
+
+static const struct rn_object_ops ops = {
+	.kind = RDMANODE_CONNECTION,
+	.release = release,
+	.describe = describe,
+};
 
 /* Makes @object this connection. */
 void rn_connection_show(struct rn_connection *connection, struct rn_object *object)

@@ -68,6 +68,7 @@ static const struct command commands[] = {
 	COMMAND(STREAM, ON(CHANNEL, rn_channel_object_stream)),
 	COMMAND(LIMITS, .any_kind = rn_inspect_limits),
 	COMMAND(TERMS, ON(CHANNEL, rn_channel_object_terms), ON(SERVER, rn_server_object_terms)),
+	COMMAND(LIST, ON(BLANK, rn_inspect_list)),
 };
 /* clang-format on */
 

@@ -15,32 +15,51 @@ static void set_mode(struct file *file)
 	file->f_mode |= FMODE_NOWAIT;
 }
 
+/* For an object that is about to have a file. */
+static int enrol(struct rn_object *object)
+{
+	int err = rn_owner_charge(object->owner, RN_QUOTA_DESCRIPTORS);
+
+	if (err)
+		return err;
+	err = rn_inspect_add(object);
+	if (err)
+		rn_owner_uncharge(object->owner, RN_QUOTA_DESCRIPTORS);
+	return err;
+}
+
+static void withdraw(struct rn_object *object)
+{
+	rn_inspect_remove(object);
+	rn_owner_uncharge(object->owner, RN_QUOTA_DESCRIPTORS);
+}
+
 static int device_open(struct inode *inode, struct file *file)
 {
 	struct rn_owner *owner = rn_owner_create();
+	struct rn_object *object;
 	int err;
 
 	if (!owner)
 		return -ENOMEM;
-	err = rn_owner_charge(owner, RN_QUOTA_DESCRIPTORS);
+	object = rn_object_create(owner, GFP_KERNEL);
 	rn_owner_put(owner);
-	if (err)
-		return err;
-	file->private_data = rn_object_create(owner, GFP_KERNEL);
-	if (!file->private_data) {
-		rn_owner_uncharge(owner, RN_QUOTA_DESCRIPTORS);
+	if (!object)
 		return -ENOMEM;
+	err = enrol(object);
+	if (err) {
+		rn_object_free(object);
+		return err;
 	}
+	file->private_data = object;
 	set_mode(file);
 	return 0;
 }
 
 static int device_release(struct inode *inode, struct file *file)
 {
-	struct rn_object *object = file->private_data;
-
-	rn_owner_uncharge(object->owner, RN_QUOTA_DESCRIPTORS);
-	rn_object_release(object);
+	withdraw(file->private_data);
+	rn_object_release(file->private_data);
 	return 0;
 }
 
@@ -99,6 +118,7 @@ static const struct file_operations fops = {
 	.read_iter = device_read,
 	.write_iter = device_write,
 	.poll = device_poll,
+	.show_fdinfo = rn_inspect_fdinfo,
 	.unlocked_ioctl = device_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
 	.uring_cmd = device_uring_cmd,
@@ -106,7 +126,7 @@ static const struct file_operations fops = {
 
 static struct file *make_file(struct rn_object *object, u32 flags)
 {
-	int err = rn_owner_charge(object->owner, RN_QUOTA_DESCRIPTORS);
+	int err = enrol(object);
 	struct file *file;
 
 	if (err)
@@ -114,7 +134,7 @@ static struct file *make_file(struct rn_object *object, u32 flags)
 	file = anon_inode_getfile("[rdmanode]", &fops, object,
 				  O_RDWR | (flags & RDMANODE_FD_NONBLOCK ? O_NONBLOCK : 0));
 	if (IS_ERR(file))
-		rn_owner_uncharge(object->owner, RN_QUOTA_DESCRIPTORS);
+		withdraw(object);
 	return file;
 }
 

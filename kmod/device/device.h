@@ -17,6 +17,10 @@ int rn_device_take(struct rn_object *object, union rn_cmd *cmd);
 long rn_command(struct rn_object *object, unsigned int number, void __user *arg, bool may_wait);
 
 /* inspect.c */
+int rn_inspect_add(struct rn_object *object);
+void rn_inspect_remove(struct rn_object *object);
+void rn_inspect_fdinfo(struct seq_file *out, struct file *file);
+int rn_inspect_list(struct rn_object *object, union rn_cmd *cmd);
 int rn_inspect_info(struct rn_object *object, union rn_cmd *cmd);
 int rn_inspect_limits(struct rn_object *object, union rn_cmd *cmd);
 

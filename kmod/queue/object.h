@@ -27,6 +27,7 @@ union rn_cmd {
 	struct rdmanode_cmd_terms terms;
 	struct rdmanode_cmd_limits limits;
 	struct rdmanode_cmd_info info;
+	struct rdmanode_cmd_list list;
 	struct rdmanode_cmd_endpoint endpoint;
 	struct rdmanode_cmd_gather gather;
 	struct rdmanode_cmd_join join;
@@ -57,6 +58,7 @@ struct rn_object {
 	bool stream; /* read and write move plain bytes */
 	struct list_head waiting; /* in a backlog */
 	u32 blocked_rank;
+	u32 id; /* while it has a file */
 };
 
 struct rn_object *rn_object_create(struct rn_owner *owner, gfp_t gfp);

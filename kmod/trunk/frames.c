@@ -18,6 +18,7 @@ void rn_trunk_enlist(struct rn_trunk *trunk, struct rn_slot *slot)
 	slot->id = RN_NO_SLOT;
 	INIT_LIST_HEAD(&slot->turn);
 	list_add_tail(&slot->attached, &trunk->attached);
+	trunk->nr_attached++;
 }
 
 /* The dialler numbers a slot when it is about to send the open. */
@@ -52,6 +53,7 @@ void rn_trunk_detach(struct rn_slot *slot, bool peer_closed)
 
 	lockdep_assert_held(&trunk->lock);
 	list_del_init(&slot->attached);
+	trunk->nr_attached--;
 	list_del_init(&slot->turn);
 	trunk->idle_ms = 0;
 	if (slot->id == RN_NO_SLOT)
@@ -183,12 +185,13 @@ void rn_trunk_pump(struct rn_trunk *trunk)
 		head = trunk->out;
 		*head = (struct rn_buffer_head){ .credits = cpu_to_le16(trunk->owed) };
 		quiet = may_be_quiet(trunk);
+		rn_trunk_note_buffer(trunk, true, trunk->out, trunk->out_len);
 		trunk->link->ops->send(trunk->link, trunk->out_len, quiet);
 		trunk->awaited += !quiet;
 		trunk->out = NULL;
 		trunk->owed = 0;
 		trunk->beat = false;
-		trunk->credits--;
+		trunk->stalls += --trunk->credits == 1;
 		trunk->in_flight++;
 	}
 }
@@ -260,6 +263,7 @@ void rn_trunk_received(void *context, const void *buffer, u32 len)
 
 	spin_lock_bh(&trunk->lock);
 	if (trunk->state != RN_TRUNK_DOWN) {
+		rn_trunk_note_buffer(trunk, false, buffer, len);
 		trunk->silent_ms = 0;
 		trunk->may_send = true;
 		if (trunk->state == RN_TRUNK_DIALLING || receive_buffer(trunk, buffer, len))

@@ -2,6 +2,7 @@
 /* The slow path of a trunk: its handshake, its clock and its end. */
 #include "base/module.h"
 #include "base/status.h"
+#include "base/trace.h"
 #include "trunk/trunk.h"
 
 #define BEATS_PER_TIMEOUT 20
@@ -18,8 +19,7 @@ void rn_trunk_fail(struct rn_trunk *trunk, int err, int transport)
 	lockdep_assert_held(&trunk->lock);
 	if (trunk->state == RN_TRUNK_DOWN)
 		return;
-	pr_debug("trunk with %pI6c is down: %pe\n", trunk->peer.ip, ERR_PTR(err));
-
+	trace_rdmanode_trunk(trunk, &trunk->peer, "down", -err);
 	status.transport = transport;
 	WRITE_ONCE(trunk->state, RN_TRUNK_DOWN);
 	trunk->may_send = false;
@@ -89,8 +89,7 @@ void rn_trunk_greet(struct rn_trunk *trunk, const struct rn_hello *theirs)
 	u32 idle_ms = le32_to_cpu(ours->idle_timeout_ms);
 
 	lockdep_assert_held(&trunk->lock);
-	pr_debug("trunk with %pI6c is up: instance %16phN\n", trunk->peer.ip, theirs->instance);
-
+	trace_rdmanode_trunk(trunk, &trunk->peer, "up", 0);
 	trunk->out_size = round_down(min_t(u32, RN_LINK_BUFFER, le32_to_cpu(theirs->buffer_size)),
 				     RN_FRAME_ALIGN);
 	trunk->depth = le16_to_cpu(theirs->depth);

@@ -48,6 +48,11 @@ static struct rn_trunk *create(struct net *net, const struct rdmanode_addr *peer
 	trunk->peer.port = 0;
 	trunk->path.local = rn_addr_loopback;
 	trunk->path.device.device = RDMANODE_NO_DEVICE;
+	if (rn_trunk_show(trunk)) {
+		put_net(net);
+		kfree(trunk);
+		return NULL;
+	}
 	atomic_inc(&nr_trunks);
 	return trunk;
 }
@@ -78,6 +83,7 @@ void rn_trunk_abandon(struct rn_trunk *trunk, int err)
 	xa_destroy(&trunk->slots);
 	spin_unlock_bh(&trunk->lock);
 
+	rn_trunk_hide(trunk);
 	cancel_delayed_work_sync(&trunk->tick);
 	kvfree(trunk->refusals);
 	if (trunk->dialler)

@@ -55,6 +55,7 @@ struct rn_trunk {
 	struct rn_owner *dialler; /* pays for the dial; NULL on the side that accepted */
 	struct rdmanode_addr source; /* that the dial was bound to, or all zeros */
 	struct rdmanode_addr peer;
+	u32 id;
 	struct rn_hello hello;
 	struct rn_link_path path; /* once a channel is open */
 
@@ -95,6 +96,11 @@ struct rn_trunk {
 	u32 idle_ms;
 	u32 idle_limit_ms;
 	u32 closing_ms;
+
+	/* Only to be shown. */
+	u32 nr_attached;
+	u64 buffers[2], bytes[2]; /* in, and out */
+	u64 stalls;
 };
 
 /* trunk/table.c: finding and making trunks. */
@@ -142,6 +148,12 @@ static inline u32 rn_trunk_room(const struct rn_trunk *trunk)
 
 	return room ? room - sizeof(struct rn_frame) : 0;
 }
+
+/* trunk/show.c: the list, and the trace. */
+int rn_trunk_show(struct rn_trunk *trunk);
+void rn_trunk_hide(struct rn_trunk *trunk);
+int rn_trunk_next(struct net *net, unsigned long *id, struct rdmanode_info *info);
+void rn_trunk_note_buffer(struct rn_trunk *trunk, bool outgoing, const void *buffer, u32 len);
 
 /* trunk/port.c: the listener for trunks, while a namespace has servers. */
 int rn_port_get(struct net *net, const struct rn_trunk_user *user);

@@ -79,6 +79,7 @@ static void use_a_channel(void)
 	OK(rdmanode_node(&node));
 	channel = open_or_accept(server, "ring", WITH(.node = node));
 	OK(rdmanode_flush(channel));
+	CHECK(rdmanode_list(&(struct rdmanode_info *){ NULL }) > 0);
 	OK(rdmanode_info(channel, &(struct rdmanode_info){}));
 	OK(rdmanode_limits(&(struct rdmanode_limits){}, self, &result));
 	EQUAL(rdmanode_recv(channel, NULL, 0, 0), -EAGAIN);

@@ -63,7 +63,10 @@ enum rdmanode_kind {
 	RDMANODE_CHANNEL,
 	RDMANODE_SERVER,
 	RDMANODE_MESH,
+	RDMANODE_TRUNK, /* only in a list */
 };
+
+#define RDMANODE_KIND_NAMES "blank", "connection", "listener", "channel", "server", "mesh", "trunk"
 
 enum rdmanode_phase {
 	RDMANODE_PHASE_NONE,
@@ -413,13 +416,22 @@ enum rdmanode_state {
 	RDMANODE_STATE_ENDED,
 };
 
+#define RDMANODE_STATE_NAMES \
+	"idle", "listening", "connecting", "requested", "open", "closing", "ended"
+
 #define RDMANODE_INFO_STREAM (1U << 0)
+#define RDMANODE_INFO_DIALLED (1U << 1) /* a trunk that this host dialled */
+#define RDMANODE_INFO_RANKS 8
 
 /**
- * struct rdmanode_info - an object as it is now; what does not apply to its kind is zero
+ * struct rdmanode_info - an object or a trunk as it is now; what does not apply to its kind is zero
  * @kind: &enum rdmanode_kind
  * @state: &enum rdmanode_state
  * @flags: RDMANODE_INFO_*
+ * @id: its number among objects, or among trunks
+ * @trunk: the number of a channel's
+ * @uid: an object's owner
+ * @pid: the process that opened the device for it, or for what it was taken from
  * @local: this end's address
  * @peer: the other end's
  * @device: the RDMA device's index, or %RDMANODE_NO_DEVICE, as within one host
@@ -427,21 +439,28 @@ enum rdmanode_state {
  * @max_message: the longest message: as agreed or, on a server, the most that it agrees to
  * @window: the receive queue in bytes, likewise
  * @requests: those that wait to be taken
- * @channels: a server's clients
- * @sent_messages: those that were accepted for sending
+ * @channels: a server's clients, or those on a trunk
+ * @sent_messages: those that were accepted for sending; on a trunk, these four count buffers
  * @sent_bytes: their length
  * @received_messages: those that arrived, read or not
  * @received_bytes: their length
  * @unread: the part of the window that messages for the reader take up
  * @unsent: the same for messages that have not left this host
  * @stalls: how often a sender had to wait for credit
- * @name: a server's
- * @reserved: zero
+ * @rank: of a mesh
+ * @size: its number of ranks
+ * @awaited: how many ranks its pending collective has yet to hear from
+ * @waits_for: the first of those
+ * @name: a server's, or a job's
  */
 struct rdmanode_info {
 	__u16 kind;
 	__u16 state;
 	__u32 flags;
+	__u32 id;
+	__u32 trunk;
+	__u32 uid;
+	__u32 pid;
 	struct rdmanode_addr local;
 	struct rdmanode_addr peer;
 	__u32 device;
@@ -457,14 +476,25 @@ struct rdmanode_info {
 	__aligned_u64 unread;
 	__aligned_u64 unsent;
 	__aligned_u64 stalls;
+	__u32 rank;
+	__u32 size;
+	__u32 awaited;
+	__u32 waits_for[RDMANODE_INFO_RANKS];
 	struct rdmanode_name name;
-	__u32 reserved;
 };
 
 struct rdmanode_cmd_info {
 	__u32 flags;
 	__u32 reserved;
 	struct rdmanode_info info; /* out */
+};
+
+/* Returns how many entries it has filled in. With fewer than @count, the list is at its end. */
+struct rdmanode_cmd_list {
+	__u32 flags;
+	__u32 count;
+	__aligned_u64 entries; /* an array of struct rdmanode_info */
+	__aligned_u64 cursor; /* in and out; 0 at first */
 };
 
 /* Portable between machines. It holds the mesh's secret. */
@@ -532,5 +562,6 @@ struct rdmanode_cmd_join {
 #define RDMANODE_CMD_STREAM _IOW(RDMANODE_IOCTL, 24, struct rdmanode_cmd_plain)
 #define RDMANODE_CMD_LIMITS _IOWR(RDMANODE_IOCTL, 25, struct rdmanode_cmd_limits)
 #define RDMANODE_CMD_TERMS _IOW(RDMANODE_IOCTL, 26, struct rdmanode_cmd_terms)
+#define RDMANODE_CMD_LIST _IOWR(RDMANODE_IOCTL, 27, struct rdmanode_cmd_list)
 
 #endif

@@ -309,6 +309,14 @@ int rdmanode_limits(struct rdmanode_limits *limits, const char *address,
 		    struct rdmanode_result *result);
 
 /**
+ * rdmanode_list() - list this network namespace's trunks, and then its objects
+ * @entries: gets an array, for free(). It has other users' objects only for CAP_NET_ADMIN
+ *
+ * Return: their number.
+ */
+int rdmanode_list(struct rdmanode_info **entries);
+
+/**
  * rdmanode_module_version() - check that the module is there
  *
  * Return: its RDMANODE_ABI_VERSION, or -ENOPKG.

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* What this host has: its RDMA ports, and the module. */
+/* What this host has: its RDMA ports, the module, and what lives in that. */
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "verbs.h"
+
+#define FIRST_ENTRIES 64
 
 static int describe(struct rdmanode_port *port, struct ibv_context *context,
 		    const struct ibv_device_attr *device, uint8_t number)
@@ -81,4 +83,28 @@ int rdmanode_module_version(void)
 	err = err ?: rn_command(blank, RDMANODE_CMD_QUERY, &args);
 	rdmanode_close(blank);
 	return err ?: (int)args.abi_version;
+}
+
+int rdmanode_list(struct rdmanode_info **entries)
+{
+	struct rdmanode_cmd_list args = {};
+	struct rdmanode_info *grown;
+	struct rdmanode *blank;
+	int count = 0, ret = rdmanode_node(&blank);
+
+	*entries = NULL;
+	while (ret == (int)args.count) {
+		args.count = count + FIRST_ENTRIES;
+		grown = reallocarray(*entries, count + args.count, sizeof(**entries));
+		*entries = grown ?: *entries;
+		args.entries = (uintptr_t)(*entries + count);
+		ret = grown ? rn_command(blank, RDMANODE_CMD_LIST, &args) : -ENOMEM;
+		count += ret;
+	}
+	rdmanode_close(blank);
+	if (ret >= 0)
+		return count;
+	free(*entries);
+	*entries = NULL;
+	return ret;
 }

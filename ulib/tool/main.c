@@ -11,6 +11,7 @@ static const char usage[] =
 	"usage: rdmanode COMMAND [--timeout SECONDS] [--json]\n"
 	"\n"
 	"  devices                        RDMA ports, and limits\n"
+	"  list                           trunks and objects, with owners and counters\n"
 	"  listen ADDR:PORT [--data TEXT] [--reject] [--count N]\n"
 	"                                 take RDMA-CM connections, print their private data\n"
 	"  connect HOST:PORT [--data TEXT]\n"
@@ -53,6 +54,7 @@ static const struct command {
 	struct args defaults;
 } commands[] = {
 	{ "devices", run_devices, "", "Jt", "", { .timeout_ms = RDMANODE_FOREVER } },
+	{ "list", run_list, "", "Jt", "", {} },
 	{ "listen", run_listen, " ADDR:PORT", "Jtdxc", "", { .timeout_ms = RDMANODE_FOREVER } },
 	{ "connect", run_connect, " HOST:PORT", "Jtd", "", { .timeout_ms = 15000 } },
 	{ "serve", run_serve, " NAME", "Jt", "", { .timeout_ms = RDMANODE_FOREVER } },

@@ -59,6 +59,15 @@ void put_number(const char *key, uint64_t number)
 	printf("%" PRIu64, number);
 }
 
+void put_numbers(const char *key, const uint32_t *numbers, size_t count)
+{
+	put_key(key);
+	fputs(json ? "[" : "", stdout);
+	for (size_t i = 0; i < count; i++)
+		printf("%s%" PRIu32, i ? "," : "", numbers[i]);
+	fputs(json ? "]" : "", stdout);
+}
+
 void put_decimal(const char *key, double number)
 {
 	put_key(key);

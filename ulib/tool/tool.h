@@ -29,6 +29,7 @@ struct args {
 
 /* Each returns the exit status. */
 int run_devices(const struct args *args);
+int run_list(const struct args *args);
 int run_listen(const struct args *args);
 int run_connect(const struct args *args);
 int run_serve(const struct args *args);
@@ -43,6 +44,7 @@ void line_begin(const char *event);
 void put_text(const char *key, const char *text);
 void put_bytes(const char *key, const void *bytes, size_t len);
 void put_number(const char *key, uint64_t number);
+void put_numbers(const char *key, const uint32_t *numbers, size_t count);
 void put_decimal(const char *key, double number);
 void put_addr(const char *key, const struct rdmanode_addr *addr);
 void line_end(void);

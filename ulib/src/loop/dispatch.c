@@ -198,7 +198,7 @@ static void welcome(struct rn_watch *watch, const struct rdmanode_result *reques
 
 static bool is_shortage(int err)
 {
-	return err == -EMFILE || err == -ENFILE || err == -ENOMEM;
+	return err == -EMFILE || err == -ENFILE || err == -ENOMEM || err == -EDQUOT;
 }
 
 static void take_some(struct rn_watch *from)
