@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: MIT
 #
 #   make [KDIR=...]      the module, the library and the tool, in build/; installs nothing
+#   make install         all that, under PREFIX and DESTDIR; make uninstall takes it away
+#   make deb             Debian packages, in build/deb/
 #   make demo            a tour, between two QEMU guests
 #   make test            every test, in guests; TEST=name and KERNEL=6.1|6.12|checking pick
+#   make test-packages   a clone, installed in guests: as packages with DKMS, and from source
 #   make bench           ours against the peers, in guests; ROWS="name ..." picks
 #   make lint, format    the static checks; clang-format in place
 
@@ -25,7 +28,7 @@ MPI_EXAMPLES := $(filter $(B)/examples/mpi_%,$(ALL_EXAMPLES))
 EXAMPLES := $(filter-out $(MPI_EXAMPLES),$(ALL_EXAMPLES))
 MPI_BENCH := $(patsubst tests/bench/mpi/%.c,$(B)/bench-mpi/%,$(wildcard tests/bench/mpi/*.c))
 
-.PHONY: all user programs module demo test bench lint format clean
+.PHONY: all user programs module demo test test-packages bench lint format clean
 .SECONDARY:
 
 all: user module
@@ -90,15 +93,21 @@ module:
 	@cp -rsf $(abspath tests/kunit) $(MODULE_DIR)/tests
 	@$(MAKE) -C $(KDIR) M=$(abspath $(MODULE_DIR)) CONFIG_DEBUG_INFO_BTF_MODULES= modules
 
+include packaging/install.mk
+
 demo:
 	@tests/vm/packages build guests
 	@$(MAKE) -s $(JOBS) user
 	@tests/vm/guests tests/vm/demo
 
 test:
-	@tests/vm/packages build guests peers capture mpi i386
+	@tests/vm/packages build guests peers capture mpi i386 install
 	@$(MAKE) -s $(JOBS) programs
 	@tests/vm/test "$(KERNEL)" $(TEST)
+
+test-packages:
+	@tests/vm/packages build guests deb install dkms
+	@tests/install/packages
 
 bench:
 	@tests/vm/packages build guests peers bench mpi
