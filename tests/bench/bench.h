@@ -5,6 +5,7 @@
 
 #include "../common/sides.h"
 
+#define EXIT_SKIP 4
 #define RUN_US 1e6
 #define MAX_SIZE (1 << 20)
 
@@ -54,6 +55,7 @@ static inline int set_ups(const struct work *work)
 
 /* channel.c */
 double channel_open(const struct work *work);
+double channel_open_cold(const struct work *work);
 double channel_open_then_send(const struct work *work);
 double channel_round_trip(const struct work *work);
 double channel_rate(const struct work *work);
@@ -61,6 +63,7 @@ double channel_rate(const struct work *work);
 double channel_flooded_round_trip(const struct work *work);
 
 /* callbacks.c */
+double loop_open(const struct work *work);
 double loop_rate(const struct work *work);
 double loop_fan_in(const struct work *work);
 
@@ -80,16 +83,20 @@ double connection_write(const struct work *work);
 
 /* verbs.c */
 double librdmacm_connect(const struct work *work);
+double librdmacm_first_connect(const struct work *work);
+double verbs_bare_connect(const struct work *work);
 double verbs_fan_in(const struct work *work);
 double verbs_round_trip(const struct work *work);
 
 /* programs.c */
 double tool_ping(const struct work *work);
+double libfabric_round_trip(const struct work *work);
 double qperf_rate(const struct work *work);
 double ib_send_bw_rate(const struct work *work);
 double ib_write_bw_rate(const struct work *work);
 
 /* rds.c */
+double rds_round_trip(const struct work *work);
 double rds_rate(const struct work *work);
 
 #endif

@@ -21,7 +21,8 @@ static void run_until(const int *count, int wanted)
 		CHECK(rdmanode_loop_run(loop, RDMANODE_FOREVER) > 0);
 }
 
-static void set_up(const struct work *work, const struct rdmanode_handlers *handlers, int count)
+static void set_up(const struct work *work, const struct rdmanode_handlers *handlers,
+		   const int *opened, int count)
 {
 	struct rdmanode *object;
 
@@ -36,9 +37,57 @@ static void set_up(const struct work *work, const struct rdmanode_handlers *hand
 				 PATIENCE));
 		OK(rdmanode_watch(loop, object, handlers, NULL));
 	}
-	run_until(&open_channels, count);
+	run_until(opened, count);
 	meet();
 	start_clock();
+}
+
+static struct rdmanode *node;
+
+static void open_next(const struct rdmanode_handlers *handlers)
+{
+	static char request[RDMANODE_MAX_DATA];
+	struct rdmanode *channel;
+
+	stamp(request, job->size, number, false);
+	OK(rdmanode_open(&channel, peer, "bench",
+			 WITH(.flags = RDMANODE_NONBLOCK | (job->window > 1 ? RDMANODE_MORE : 0),
+			      .node = node, .user = number++, .data = request,
+			      .data_len = job->size),
+			 PATIENCE));
+	OK(rdmanode_watch(loop, channel, handlers, NULL));
+}
+
+static void answer(struct rdmanode *channel, const struct rdmanode_event *request)
+{
+	OK(rdmanode_accept(channel, request->data, request->len, 0));
+}
+
+static void answered(struct rdmanode *channel, const struct rdmanode_event *event)
+{
+	if (at_a && finished++)
+		check_stamp(event->data, job->size, event->user);
+	finished += !at_a;
+}
+
+/* The first open warms the trunk. Half a window at a time then keeps both hosts busy. */
+double loop_open(const struct work *work)
+{
+	static const struct rdmanode_handlers handlers = { .request = answer,
+							   .connected = answered };
+	int total = set_ups(work), step = (work->window + 1) / 2;
+
+	OK(rdmanode_node(&node));
+	set_up(work, &handlers, &finished, 1);
+	while (at_a && (int)number < total) {
+		run_until(&finished, 1 + number + step - work->window);
+		for (int i = 0; i < step; i++)
+			open_next(&handlers);
+		if (step > 1)
+			OK(rdmanode_flush(node));
+	}
+	run_until(&finished, 1 + total);
+	return stop_clock(total);
 }
 
 static void send_batches(struct rdmanode *channel)
@@ -76,7 +125,7 @@ double loop_rate(const struct work *work)
 							   .message = check_message,
 							   .writable = send_batches };
 
-	set_up(work, &handlers, 1);
+	set_up(work, &handlers, &open_channels, 1);
 	if (at_a)
 		send_batches(channels[0]);
 	run_until(&finished, 1);
@@ -112,7 +161,7 @@ double loop_fan_in(const struct work *work)
 	static const struct rdmanode_handlers handlers = { .connected = connected,
 							   .message = take_turn };
 
-	set_up(work, &handlers, work->window);
+	set_up(work, &handlers, &open_channels, work->window);
 	for (int i = 0; at_a && i < work->window; i++)
 		ask(channels[i]);
 	run_until(&finished, work->window);

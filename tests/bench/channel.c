@@ -12,6 +12,10 @@ static const void *unread;
 static size_t unread_len;
 static struct io_uring ring;
 static int epoll;
+static uint32_t max_message;
+
+#define LARGEST .max_message = max_message
+#define IDLE_TIMEOUT "/sys/module/rdmanode/parameters/idle_timeout_ms"
 
 /* Also warms the trunk. */
 static void open_first(void)
@@ -19,10 +23,10 @@ static void open_first(void)
 	epoll = epoll_create1(0);
 	OK(rdmanode_node(&node));
 	if (!at_a)
-		OK(rdmanode_serve(&server, "bench", WITH()));
+		OK(rdmanode_serve(&server, "bench", WITH(LARGEST)));
 	meet();
 	if (at_a) {
-		OK(rdmanode_open(&channel, peer, "bench", WITH(), PATIENCE));
+		OK(rdmanode_open(&channel, peer, "bench", WITH(LARGEST), PATIENCE));
 	} else {
 		OK(rdmanode_take(&channel, server, WITH(), PATIENCE));
 		OK(rdmanode_accept(channel, NULL, 0, 0));
@@ -127,7 +131,7 @@ static const void *uring_receive(size_t size)
 	return unpack(size, uring_read);
 }
 
-static const struct pipe *open_pipe(enum interface interface)
+static const struct pipe *open_pipe(const struct work *work)
 {
 	static const struct pipe pipes[] = {
 		[BLOCKING] = { blocking_send, blocking_receive },
@@ -135,7 +139,9 @@ static const struct pipe *open_pipe(enum interface interface)
 		[EPOLL] = { epoll_send, epoll_receive },
 		[URING] = { uring_send, uring_receive },
 	};
+	enum interface interface = work->interface;
 
+	max_message = work->size > RDMANODE_DEFAULT_MESSAGE ? work->size : 0;
 	open_first();
 	if (interface == BLOCKING_READ)
 		OK(fcntl(rdmanode_fd(channel), F_SETFL, 0));
@@ -149,18 +155,18 @@ static const struct pipe *open_pipe(enum interface interface)
 
 double channel_round_trip(const struct work *work)
 {
-	return time_round_trips(open_pipe(work->interface), work->size);
+	return time_round_trips(open_pipe(work), work->size);
 }
 
 double channel_rate(const struct work *work)
 {
-	return time_messages(open_pipe(work->interface), work->size);
+	return time_messages(open_pipe(work), work->size);
 }
 
 /* Another process sends 64 KiB messages on the same trunk, as fast as it can. */
 double channel_flooded_round_trip(const struct work *work)
 {
-	const struct pipe *pipe = open_pipe(work->interface);
+	const struct pipe *pipe = open_pipe(work);
 	struct rdmanode *flooded = channel;
 
 	rdmanode_close(server);
@@ -265,4 +271,44 @@ double channel_open_then_send(const struct work *work)
 		}
 	}
 	return stop_clock(set_ups(work));
+}
+
+static bool has_trunk(void)
+{
+	struct rdmanode_info *all;
+	int count = rdmanode_list(&all);
+	bool found = false;
+
+	for (int i = 0; i < count && all[i].kind == RDMANODE_TRUNK; i++)
+		found |= all[i].device != RDMANODE_NO_DEVICE;
+	free(all);
+	return found;
+}
+
+/* The first open between two hosts. Its trunk is made to idle out soon, for the next run. */
+double channel_open_cold(const struct work *work)
+{
+	char usual[16] = "";
+	double took;
+
+	if (access(IDLE_TIMEOUT, W_OK))
+		stop(EXIT_SKIP, "it needs root, to shorten idle_timeout_ms");
+	for (long begun = now_ms(); has_trunk(); usleep(100000))
+		if (now_ms() - begun > 90000)
+			stop(EXIT_SKIP, "a trunk is in use");
+	CHECK(read(open(IDLE_TIMEOUT, O_RDONLY), usual, sizeof(usual) - 1) > 0);
+	OK(shell("echo 1000 >" IDLE_TIMEOUT));
+	if (!at_a)
+		OK(rdmanode_serve(&server, "bench", WITH()));
+	meet();
+	start_clock();
+	if (at_a)
+		start_open(work, 0);
+	else
+		OK(rdmanode_take(&channel, server, WITH(), PATIENCE) ?:
+			   rdmanode_accept(channel, result.data, result.len, 0));
+	took = stop_clock(1);
+	check_stamp(result.data, work->size, 0);
+	OK(shell("echo %ld >" IDLE_TIMEOUT, strtol(usual, NULL, 10)));
+	return took;
 }

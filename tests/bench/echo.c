@@ -20,7 +20,8 @@ void echo_set_up(struct ibv_pd *pd, int count, size_t size)
 	payload_size = size;
 	completions = ibv_create_comp_channel(pd->context);
 	CHECK(memory && completions);
-	echo_cq = ibv_create_cq(pd->context, MAX_SET_UPS, NULL, completions, 0);
+	echo_cq = ibv_create_cq(pd->context, count > 1 ? 2 * MAX_SET_UPS : 2 * ECHO_DEPTH, NULL,
+				completions, 0);
 	mr = ibv_reg_mr(pd, memory, 2 * count * size, IBV_ACCESS_LOCAL_WRITE);
 	CHECK(echo_cq && mr);
 	OK(ibv_req_notify_cq(echo_cq, 0));
@@ -86,6 +87,29 @@ static struct echo *next_arrival(void)
 	return NULL;
 }
 
+static struct echo *await_arrival(void)
+{
+	struct echo *echo;
+
+	while (!(echo = next_arrival()))
+		await_completion();
+	return echo;
+}
+
+static void take_turn(struct echo *echo)
+{
+	if (at_a)
+		check_stamp(echo->in, payload_size, echo->number);
+	else
+		post_send(echo, echo->in);
+}
+
+void echo_finish(int count)
+{
+	while (count--)
+		take_turn(await_arrival());
+}
+
 bool echo_advance(int fd, int *done)
 {
 	struct pollfd fds[] = { { completions->fd, POLLIN, 0 }, { fd, POLLIN, 0 } };
@@ -94,12 +118,8 @@ bool echo_advance(int fd, int *done)
 	CHECK(poll(fds, 2, -1) > 0);
 	if (fds[0].revents)
 		await_completion();
-	for (; fds[0].revents && (echo = next_arrival()); ++*done) {
-		if (at_a)
-			check_stamp(echo->in, payload_size, echo->number);
-		else
-			post_send(echo, echo->in);
-	}
+	for (; fds[0].revents && (echo = next_arrival()); ++*done)
+		take_turn(echo);
 	return fds[1].revents;
 }
 
@@ -114,10 +134,8 @@ double echo_fan_in(void)
 	for (int i = 0; at_a && i < nr_echoes; i++)
 		echo_ask(&echoes[i]);
 	for (int left = nr_echoes; left; answers++) {
-		struct echo *echo;
+		struct echo *echo = await_arrival();
 
-		while (!(echo = next_arrival()))
-			await_completion();
 		if (check_stamp(echo->in, payload_size, echo->number)) {
 			left--;
 			if (at_a)
@@ -140,8 +158,7 @@ static void send_payload(const void *payload, size_t size)
 
 static const void *receive_payload(size_t size)
 {
-	while (!next_arrival())
-		await_completion();
+	await_arrival();
 	post_receive(echoes);
 	return echoes->in;
 }

@@ -25,6 +25,8 @@ struct echo *echo_add(struct ibv_qp *qp);
 void echo_ask(struct echo *echo);
 /* Sleeps until the CQ or @fd is ready, which it says. Adds the echoes that are done to @done. */
 bool echo_advance(int fd, int *done);
+/* Sleeps until exactly @count more echoes are done. */
+void echo_finish(int count);
 /* Each QP keeps one request under way. Returns the answers a second. */
 double echo_fan_in(void);
 /* On the first QP. */

@@ -3,7 +3,7 @@
 #include "bench.h"
 
 #define LAST (1U << 31)
-#define WARM_UPS 20
+#define WARM_UPS(size) ((size) > 4096 ? 2U : 20U)
 
 /* A payload is its number and then zeros, but for a copy of that number at its end. */
 void stamp(void *payload, size_t size, uint32_t number, bool last)
@@ -44,10 +44,10 @@ double time_round_trips(const struct pipe *pipe, size_t size)
 	for (number = 0; !last; number++) {
 		const void *got;
 
-		if (number == WARM_UPS)
+		if (number == WARM_UPS(size))
 			start_clock();
 		if (at_a) {
-			stamp(payload, size, number, number > WARM_UPS && has_run(RUN_US));
+			stamp(payload, size, number, number > WARM_UPS(size) && has_run(RUN_US));
 			pipe->send(payload, size);
 		}
 		got = pipe->receive(size);
@@ -55,7 +55,7 @@ double time_round_trips(const struct pipe *pipe, size_t size)
 		if (!at_a)
 			pipe->send(got, size);
 	}
-	return stop_clock(number - WARM_UPS);
+	return stop_clock(number - WARM_UPS(size));
 }
 
 /* The clock stops when the receiver has checked the last message. */
@@ -67,7 +67,7 @@ double time_messages(const struct pipe *pipe, size_t size)
 	start_clock();
 	for (number = 0; !last; number++) {
 		if (at_a) {
-			last = number % 64 == 63 && has_run(RUN_US);
+			last = (number % 64 == 63 || size > 4096) && has_run(RUN_US);
 			stamp(payload, size, number, last);
 			pipe->send(payload, size);
 		} else {

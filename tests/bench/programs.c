@@ -38,6 +38,16 @@ double tool_ping(const struct work *work)
 			  "%*s %*s %*s %*s %*s %*s mean_us=%lf");
 }
 
+/* It reports one way. */
+double libfabric_round_trip(const struct work *work)
+{
+	char *command = text("fi_pingpong -p verbs -e msg -S %zu -I %d", work->size,
+			     work->size > 4096 ? 10 : 200);
+
+	start_server(command, 47592);
+	return 2 * run_client(text("%s %s", command, peer), "%*s %*s %*s %*s %*s %*f %lf");
+}
+
 double qperf_rate(const struct work *work)
 {
 	start_server("qperf", 19765);

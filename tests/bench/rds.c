@@ -29,7 +29,7 @@ static const void *receive_payload(size_t size)
 	return inbox;
 }
 
-double rds_rate(const struct work *work)
+static const struct pipe *open_pipe(size_t size)
 {
 	static const struct pipe pipe = { send_payload, receive_payload };
 	struct sockaddr_in mine = address_of(self);
@@ -37,6 +37,11 @@ double rds_rate(const struct work *work)
 
 	other = address_of(peer);
 	fd = socket(AF_RDS, SOCK_SEQPACKET, 0);
+	/* A message must fit the socket's buffers. */
+	if (size > 65536 &&
+	    (setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){ size }, sizeof(int)) ||
+	     setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){ size }, sizeof(int))))
+		stop(EXIT_SKIP, "RDS needs root for messages of this size");
 	OK(bind(fd, (struct sockaddr *)&mine, sizeof(mine)));
 	meet();
 	/* Its connection is made by the first message, which is not timed. */
@@ -44,5 +49,15 @@ double rds_rate(const struct work *work)
 		send_payload(&hello, 1);
 	else
 		receive_payload(1);
-	return time_messages(&pipe, work->size);
+	return &pipe;
+}
+
+double rds_rate(const struct work *work)
+{
+	return time_messages(open_pipe(work->size), work->size);
+}
+
+double rds_round_trip(const struct work *work)
+{
+	return time_round_trips(open_pipe(work->size), work->size);
 }

@@ -245,6 +245,25 @@ TEST(loop_lets_a_callback_close_anything, NOTHING)
 	}
 }
 
+TEST(loop_that_dies_leaves_its_servers_name_free_at_once, NOTHING)
+{
+	const char *name = text("heir-%d", at_a);
+	struct rdmanode *server;
+
+	for (int i = 0; i < 5; i++) {
+		pid_t child = spawn();
+
+		if (child) {
+			reap(child);
+			continue;
+		}
+		OK(rdmanode_serve(&server, name, WITH()) ?: rdmanode_loop(&loop, 0));
+		OK(rdmanode_watch(loop, server, &echoing, NULL));
+		EQUAL(rdmanode_loop_run(loop, 20), -ETIMEDOUT);
+		_exit(0);
+	}
+}
+
 static void fail_receipts(void)
 {
 	static const struct rdmanode_handlers handlers = { .receipt = count_receipt,

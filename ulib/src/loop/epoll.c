@@ -6,14 +6,12 @@
 
 #include "loop.h"
 
-#define EVENTS 256
-
 struct poller {
 	struct rn_poller base;
 	int fd;
 };
 
-static int fd_of(struct rn_poller *poller)
+int rn_epoll_fd(struct rn_poller *poller)
 {
 	return ((struct poller *)poller)->fd;
 }
@@ -22,23 +20,23 @@ static int arm(struct rn_poller *poller, struct rn_interest *interest, uint32_t 
 {
 	struct epoll_event event = { .events = events | EPOLLET, .data.ptr = interest };
 
-	return epoll_ctl(fd_of(poller), EPOLL_CTL_ADD, interest->fd, &event) ? -errno : 0;
+	return epoll_ctl(rn_epoll_fd(poller), EPOLL_CTL_ADD, interest->fd, &event) ? -errno : 0;
 }
 
 static void cancel(struct rn_poller *poller, struct rn_interest *interest)
 {
-	epoll_ctl(fd_of(poller), EPOLL_CTL_DEL, interest->fd, NULL);
+	epoll_ctl(rn_epoll_fd(poller), EPOLL_CTL_DEL, interest->fd, NULL);
 	interest->state = RN_UNARMED;
 }
 
 static int await(struct rn_poller *poller, int timeout_ms)
 {
-	struct epoll_event events[EVENTS];
-	int count = epoll_wait(fd_of(poller), events, EVENTS, timeout_ms);
+	struct epoll_event events[RN_LOOP_EVENTS];
+	int count = epoll_wait(rn_epoll_fd(poller), events, RN_LOOP_EVENTS, timeout_ms);
 
 	for (int i = 0; i < count; i++)
 		rn_loop_heard(events[i].data.ptr, events[i].events);
-	return count < 0 ? -errno : 0;
+	return count < 0 ? -errno : count;
 }
 
 static int read_all(struct rn_poller *poller, struct rn_read *reads, unsigned int count)
@@ -53,7 +51,7 @@ static int read_all(struct rn_poller *poller, struct rn_read *reads, unsigned in
 
 static void free_poller(struct rn_poller *poller)
 {
-	close(fd_of(poller));
+	close(rn_epoll_fd(poller));
 	free(poller);
 }
 

@@ -161,6 +161,7 @@ static int pass(struct rdmanode_loop *loop, int timeout_ms)
 	timeout_ms = retry_starved(loop, timeout_ms);
 	flush(loop);
 	err = loop->poller->wait(loop->poller, loop->nr_due ? 0 : timeout_ms);
+	err = err < 0 ? err : 0;
 	/* What becomes due from here on waits for the next pass. */
 	for (unsigned int left = loop->nr_due; !err && left && loop->nr_due; left -= batch.count) {
 		fill_batch(loop, &batch, left < RN_LOOP_READS ? left : RN_LOOP_READS);

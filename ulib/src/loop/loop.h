@@ -12,6 +12,7 @@
 #include "../internal.h"
 
 #define RN_LOOP_READS 64
+#define RN_LOOP_EVENTS 256
 
 /* An edge-triggered interest in one descriptor. */
 struct rn_interest {
@@ -32,6 +33,7 @@ struct rn_watch {
 	struct rdmanode_options taking; /* for its requests */
 	struct rn_interest records, completions;
 	unsigned int news; /* enum rn_news */
+	bool holds_name; /* or a port */
 	bool was_nonblocking;
 	bool due;
 	bool taken; /* by the loop, which closes it if nobody else does */
@@ -60,6 +62,7 @@ struct rn_poller {
 	int (*arm)(struct rn_poller *poller, struct rn_interest *interest, uint32_t events);
 	/* Lets go of the file before it returns, and makes the interest unarmed then or later. */
 	void (*cancel)(struct rn_poller *poller, struct rn_interest *interest);
+	/* With epoll, it returns how many it heard of: RN_LOOP_EVENTS at most. */
 	int (*wait)(struct rn_poller *poller, int timeout_ms);
 	int (*read)(struct rn_poller *poller, struct rn_read *reads, unsigned int count);
 	void (*free)(struct rn_poller *poller);
@@ -83,6 +86,7 @@ struct rdmanode_loop {
 /* uring.c and epoll.c */
 int rn_uring_poller(struct rn_poller **poller);
 int rn_epoll_poller(struct rn_poller **poller);
+int rn_epoll_fd(struct rn_poller *poller);
 
 /* watch.c */
 void rn_loop_heard(struct rn_interest *interest, uint32_t events);

@@ -13,9 +13,15 @@
 /* In user_data, which is otherwise an interest, or 0 for a cancel. */
 #define IS_READ 1
 
+/*
+ * A ring lets go of its files some time after its process has died, and a successor would find
+ * their names and ports taken. So what holds one is in an epoll set, which the ring polls.
+ */
 struct poller {
 	struct rn_poller base;
 	struct io_uring ring;
+	struct rn_poller *holders;
+	struct rn_interest any_holder;
 	unsigned int reading;
 };
 
@@ -35,7 +41,11 @@ static void note(struct poller *poller, const struct io_uring_cqe *cqe)
 	} else if (interest) {
 		if (!(cqe->flags & IORING_CQE_F_MORE))
 			interest->state = RN_UNARMED;
-		rn_loop_heard(interest, cqe->res < 0 ? 0 : cqe->res);
+		if (interest != &poller->any_holder)
+			rn_loop_heard(interest, cqe->res < 0 ? 0 : cqe->res);
+		else
+			while (poller->holders->wait(poller->holders, 0) == RN_LOOP_EVENTS)
+				;
 	}
 }
 
@@ -71,9 +81,9 @@ static struct io_uring_sqe *next_sqe(struct poller *poller)
 	return io_uring_get_sqe(&poller->ring);
 }
 
-static int arm(struct rn_poller *poller, struct rn_interest *interest, uint32_t events)
+static int start_poll(struct poller *poller, struct rn_interest *interest, uint32_t events)
 {
-	struct io_uring_sqe *sqe = next_sqe(poller_of(poller));
+	struct io_uring_sqe *sqe = next_sqe(poller);
 
 	if (!sqe)
 		return -ENOMEM;
@@ -82,29 +92,51 @@ static int arm(struct rn_poller *poller, struct rn_interest *interest, uint32_t 
 	return 0;
 }
 
-/* Unlike a poll's removal, a cancel also ends one that is just being woken. */
-static void cancel(struct rn_poller *poller, struct rn_interest *interest)
+static int arm(struct rn_poller *base, struct rn_interest *interest, uint32_t events)
 {
-	struct io_uring_sqe *sqe = next_sqe(poller_of(poller));
+	struct poller *poller = poller_of(base);
 
+	if (interest->watch->holds_name)
+		return poller->holders->arm(poller->holders, interest, events);
+	return start_poll(poller, interest, events);
+}
+
+/* Unlike a poll's removal, a cancel also ends one that is just being woken. */
+static void cancel(struct rn_poller *base, struct rn_interest *interest)
+{
+	struct poller *poller = poller_of(base);
+	struct io_uring_sqe *sqe;
+
+	if (interest->watch->holds_name) {
+		poller->holders->cancel(poller->holders, interest);
+		return;
+	}
+	sqe = next_sqe(poller);
 	if (!sqe)
 		return;
 	io_uring_prep_cancel(sqe, interest, 0);
 	io_uring_sqe_set_data(sqe, NULL);
-	submit(poller_of(poller));
+	submit(poller);
 }
 
-static int await(struct rn_poller *poller, int timeout_ms)
+static int await(struct rn_poller *base, int timeout_ms)
 {
 	struct __kernel_timespec limit = { timeout_ms / 1000, timeout_ms % 1000 * 1000000LL };
+	struct poller *poller = poller_of(base);
 	struct io_uring_cqe *cqe;
 	int ret;
 
+	if (poller->any_holder.state == RN_UNARMED) {
+		ret = start_poll(poller, &poller->any_holder, POLLIN);
+		if (ret)
+			return ret;
+		poller->any_holder.state = RN_ARMED;
+	}
 	if (!timeout_ms)
-		return submit(poller_of(poller));
-	ret = io_uring_submit_and_wait_timeout(&poller_of(poller)->ring, &cqe, 1,
+		return submit(poller);
+	ret = io_uring_submit_and_wait_timeout(&poller->ring, &cqe, 1,
 					       timeout_ms < 0 ? NULL : &limit, NULL);
-	reap(poller_of(poller));
+	reap(poller);
 	return ret < 0 && ret != -ETIME ? ret : 0;
 }
 
@@ -135,6 +167,7 @@ static int read_all(struct rn_poller *base, struct rn_read *reads, unsigned int 
 static void free_poller(struct rn_poller *poller)
 {
 	io_uring_queue_exit(&poller_of(poller)->ring);
+	poller_of(poller)->holders->free(poller_of(poller)->holders);
 	free(poller);
 }
 
@@ -147,10 +180,16 @@ int rn_uring_poller(struct rn_poller **poller)
 	struct poller *made = calloc(1, sizeof(*made));
 	int err = made ? io_uring_queue_init_params(SUBMISSIONS, &made->ring, &params) : -ENOMEM;
 
+	if (!err) {
+		err = rn_epoll_poller(&made->holders);
+		if (err)
+			io_uring_queue_exit(&made->ring);
+	}
 	if (err) {
 		free(made);
 		return err;
 	}
+	made->any_holder.fd = rn_epoll_fd(made->holders);
 	made->base = (struct rn_poller){ arm, cancel, await, read_all, free_poller };
 	*poller = &made->base;
 	return 0;

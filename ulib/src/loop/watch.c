@@ -127,6 +127,8 @@ int rdmanode_watch(struct rdmanode_loop *loop, struct rdmanode *object,
 			return -ENOMEM;
 		*watch = (struct rn_watch){ .loop = loop,
 					    .object = object,
+					    .holds_name = object->kind != RDMANODE_CHANNEL &&
+							  object->kind != RDMANODE_CONNECTION,
 					    .was_nonblocking = object->nonblocking,
 					    .records.watch = watch,
 					    .completions.watch = watch };
