@@ -61,7 +61,8 @@ void rn_server_unregister(struct rn_server *server)
 }
 
 static int request(struct rn_server *server, struct rn_trunk *trunk, const struct rn_frame *frame,
-		   const struct rn_terms *terms, const void *data, u32 len)
+		   const struct rdmanode_addr *peer, const struct rn_terms *terms, const void *data,
+		   u32 len)
 {
 	const struct rn_open *open = (const void *)frame->body;
 	u32 uid = from_kuid(&init_user_ns, server->owner->uid);
@@ -74,7 +75,7 @@ static int request(struct rn_server *server, struct rn_trunk *trunk, const struc
 	if (IS_ERR(channel))
 		return PTR_ERR(channel);
 	channel->state = RN_CHANNEL_REQUESTED;
-	channel->peer = trunk->peer;
+	channel->peer = *peer;
 	channel->uid = uid;
 	trace_rdmanode_channel(channel, &channel->peer, "requested", 0);
 	channel->terms = *terms;
@@ -98,7 +99,7 @@ put:
 
 /* Only this host's own word for the addresses counts. */
 static int check_ends(const struct rn_server *server, const struct rn_trunk *trunk,
-		      const void *said)
+		      const void *said, struct rdmanode_addr *peer)
 {
 	struct in6_addr ends[2];
 
@@ -109,6 +110,10 @@ static int check_ends(const struct rn_server *server, const struct rn_trunk *tru
 		memcpy(&ends[0], trunk->peer.ip, sizeof(*ends));
 		memcpy(&ends[1], trunk->path.local.ip, sizeof(*ends));
 	}
+	/* To a mesh, loopback is what says that a rank is on the same host. */
+	*peer = trunk->peer;
+	if (server->name.space == RN_SPACE_PROGRAM)
+		memcpy(peer->ip, &ends[0], sizeof(peer->ip));
 	if (!rn_subnets_hold(&server->locals, ends[1].s6_addr))
 		return -ENOENT;
 	return rn_subnets_hold(&server->peers, ends[0].s6_addr) ? 0 : -EPERM;
@@ -118,6 +123,7 @@ int rn_server_open(struct rn_trunk *trunk, const struct rn_frame *frame)
 {
 	const struct rn_open *open = (const void *)frame->body;
 	u32 len = le16_to_cpu(frame->len), head;
+	struct rdmanode_addr peer;
 	struct rn_server *server;
 	struct rn_terms terms;
 	struct rn_name name;
@@ -137,9 +143,10 @@ int rn_server_open(struct rn_trunk *trunk, const struct rn_frame *frame)
 	if (server)
 		err = check_ends(server, trunk,
 				 open->addressed ? frame->body + head - sizeof(struct rn_ends) :
-						   NULL);
+						   NULL,
+				 &peer);
 	if (!err)
-		err = request(server, trunk, frame, &terms, frame->body + head, len - head);
+		err = request(server, trunk, frame, &peer, &terms, frame->body + head, len - head);
 	read_unlock(&servers_lock);
 	return err;
 }

@@ -7,6 +7,8 @@
 #include "channel/channel.h"
 #include "device/device.h"
 
+#define READ_BUDGET 256
+
 static int end_errno(struct rn_object *object)
 {
 	struct rdmanode_status status = {};
@@ -43,26 +45,40 @@ static int read_record(struct rn_object *object, struct iov_iter *to, size_t *do
 	return iov_iter_count(to) ? -EFAULT : 1;
 }
 
-ssize_t rn_stream_read(struct rn_object *object, struct iov_iter *to, bool may_wait)
+/* Empty messages fill no buffer, so a peer could otherwise keep a reader here for ever. */
+static int read_some(struct rn_object *object, struct iov_iter *to, size_t *done)
 {
-	size_t done = 0;
 	int ret = 1;
 
-	while (ret > 0 && iov_iter_count(to)) {
-		/* A second reader must not get past a record that is about to be put back. */
-		ret = mutex_lock_interruptible(&object->lock) ? -ERESTARTSYS : 1;
-		if (ret < 0)
-			break;
-		while (ret > 0 && iov_iter_count(to)) {
-			ret = read_record(object, to, &done);
-			cond_resched();
+	/* A second reader must not get past a record that is about to be put back. */
+	if (mutex_lock_interruptible(&object->lock))
+		return -ERESTARTSYS;
+	for (int budget = READ_BUDGET; budget && ret > 0 && iov_iter_count(to); budget--)
+		ret = read_record(object, to, done);
+	mutex_unlock(&object->lock);
+	return ret;
+}
+
+ssize_t rn_stream_read(struct rn_object *object, struct iov_iter *to, bool may_wait)
+{
+	struct rn_queue *queue = &object->queue;
+	size_t done = 0, before;
+	int ret;
+
+	do {
+		before = done;
+		ret = read_some(object, to, &done);
+		if (ret > 0 && iov_iter_count(to) && done == before) {
+			rn_queue_stir(queue);
+			ret = -EAGAIN;
 		}
-		mutex_unlock(&object->lock);
 		if (ret == -EAGAIN && may_wait && !done)
-			ret = wait_event_interruptible(object->queue.wait, rn_queue_poll(&object->queue)) ?:
-				      1;
-	}
-	return done ?: min(ret, 0);
+			ret = signal_pending(current) ? -ERESTARTSYS :
+			      wait_event_interruptible(queue->wait, rn_queue_poll(queue)) ?:
+											    1;
+		cond_resched();
+	} while (ret > 0 && iov_iter_count(to) && !fatal_signal_pending(current));
+	return done ?: ret > 0 && iov_iter_count(to) ? -EINTR : min(ret, 0);
 }
 
 static int write_message(struct rn_object *object, struct rn_channel *channel,

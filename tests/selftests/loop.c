@@ -27,6 +27,12 @@ static struct {
 
 static void on_both_pollers(void (*body)(void))
 {
+	int input[2];
+	char kept[4];
+
+	/* Descriptor 0 is nothing of the loop's. */
+	CHECK(!pipe(input) && write(input[1], "mine", 4) == 4 && !dup2(input[0], STDIN_FILENO));
+	close(input[1]);
 	for (int round = 0; round < 2; round++) {
 		memset(&seen, 0, sizeof(seen));
 		OK(rdmanode_loop(&loop, round == at_a ? RDMANODE_LOOP_EPOLL : 0));
@@ -34,6 +40,7 @@ static void on_both_pollers(void (*body)(void))
 		meet();
 		rdmanode_close(loop);
 	}
+	EQUAL(read(STDIN_FILENO, kept, sizeof(kept)), 4);
 }
 
 static void connected(struct rdmanode *object, const struct rdmanode_event *event)
@@ -243,6 +250,30 @@ TEST(loop_lets_a_callback_close_anything, NOTHING)
 			EQUAL(await_end(doomed[i]), -ECONNRESET);
 		meet();
 	}
+}
+
+static int put_off(struct rdmanode *channel, const struct rdmanode_event *message)
+{
+	seen.messages++;
+	return -EAGAIN;
+}
+
+TEST(loop_that_is_closed_over_undelivered_messages_leaves_no_silent_gap, NOTHING)
+{
+	static const struct rdmanode_handlers handlers = { .message = put_off };
+	struct rdmanode *channel = channel_pair(NULL), *quiet = channel_pair(NULL);
+
+	OK(rdmanode_loop(&loop, 0) ?: rdmanode_watch(loop, channel, &handlers, NULL));
+	OK(rdmanode_watch(loop, quiet, &handlers, NULL) ?: rdmanode_send(channel, "1", 1, 0));
+	RUN_UNTIL(seen.messages == 1);
+	EQUAL(rdmanode_loop_run(loop, BRIEFLY), -ETIMEDOUT);
+	rdmanode_resume(channel);
+	RUN_UNTIL(seen.messages == 2);
+	rdmanode_close(loop);
+	meet();
+	OK(rdmanode_send(channel, "2", 1, 0));
+	EQUAL(rdmanode_recv(channel, result.data, 1, PATIENCE), -ECANCELED);
+	echo_once(quiet);
 }
 
 TEST(loop_that_dies_leaves_its_servers_name_free_at_once, NOTHING)

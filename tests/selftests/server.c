@@ -158,6 +158,7 @@ TEST(server_bounds_hold_within_one_host_too, NOTHING)
 	EQUAL(rdmanode_open(&channel, "127.0.0.2", name, WITH(), PATIENCE), -EPERM);
 	OK(rdmanode_open(&channel, "127.0.0.2", name, &now, PATIENCE));
 	OK(rdmanode_take(&channel, server, WITH(), PATIENCE));
+	CHECK(is_host(&result.status.peer, "127.0.0.9"));
 
 	EQUAL(rdmanode_serve(&server, "x", WITH(.peers = "10.0.0.0/33")), -EINVAL);
 	CONTAINS(result.text, "from 0 to 32");

@@ -125,3 +125,25 @@ TEST(stream_is_the_stdin_and_stdout_of_a_child, NOTHING)
 	reap(child);
 	OK(rdmanode_shutdown(channel, PATIENCE));
 }
+
+static void interrupt(int number)
+{
+}
+
+TEST(stream_reader_gives_way_to_a_signal_under_a_flood_of_empty_messages, NOTHING)
+{
+	static const struct rdmanode_message empties[1000];
+	struct rdmanode *channel = channel_pair(NULL);
+	char byte;
+
+	if (at_a) {
+		while (rdmanode_send_batch(channel, empties, ARRAY_SIZE(empties), PATIENCE) > 0)
+			;
+		return;
+	}
+	OK(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL));
+	ualarm(BRIEFLY * 1000, BRIEFLY * 1000);
+	CHECK(read(stream_of(channel), &byte, 1) < 0 && errno == EINTR);
+	ualarm(0, 0);
+	rdmanode_close(channel);
+}

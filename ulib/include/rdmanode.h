@@ -1051,7 +1051,8 @@ struct rdmanode_handlers {
 
 /**
  * rdmanode_loop() - make a loop, on io_uring or, where that is forbidden, on epoll
- * @loop: gets the loop. Closing it closes what it took, and leaves your other objects open
+ * @loop: gets the loop. Closing it closes what it took, and leaves your other objects open; one
+ *        whose events it had read and not yet delivered then gives -ECANCELED
  * @flags: RDMANODE_LOOP_EPOLL, or 0
  */
 int rdmanode_loop(struct rdmanode_loop **loop, unsigned int flags);

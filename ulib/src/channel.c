@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* Opening a channel, its terms, and making it a stream. */
 #include <fcntl.h>
+#include <poll.h>
 
 #include "internal.h"
+
+#define PAUSE_MS 100
 
 struct opening {
 	struct rdmanode_cmd_open args;
@@ -33,6 +36,26 @@ static int open_at(struct rdmanode **channel, const struct rdmanode_addr *host, 
 	return rn_command(*channel, RDMANODE_CMD_OPEN, args);
 }
 
+/* The module waits at one address. With several, this goes round them until the last pause. */
+static int reach(struct rdmanode **channel, const struct rn_addresses *found,
+		 struct opening *opening, const struct rdmanode_options *options, int timeout_ms)
+{
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+	bool waits = options->flags & RDMANODE_WAIT_FOR_SERVER;
+
+	for (;; poll(NULL, 0, PAUSE_MS)) {
+		int left = rn_left(&deadline), err;
+		bool last = !waits || found->count == 1 || options->flags & RDMANODE_NONBLOCK ||
+			    (left >= 0 && left < 2 * PAUSE_MS);
+
+		opening->args.flags |= waits && last ? RDMANODE_OPEN_WAIT : 0;
+		err = rn_reach(channel, found, open_at, opening, RDMANODE_ESTABLISHED, options,
+			       left);
+		if (last || (err != -ENOENT && !rn_try_next_address(err)))
+			return err;
+	}
+}
+
 int rdmanode_open(struct rdmanode **channel, const char *host, const char *name,
 		  const struct rdmanode_options *options, int timeout_ms)
 {
@@ -47,7 +70,6 @@ int rdmanode_open(struct rdmanode **channel, const char *host, const char *name,
 	args = &opening.args;
 	*args = (struct rdmanode_cmd_open){
 		.flags = (options->flags & RDMANODE_REQUIRE_UID ? RDMANODE_OPEN_UID : 0) |
-			 (options->flags & RDMANODE_WAIT_FOR_SERVER ? RDMANODE_OPEN_WAIT : 0) |
 			 (options->flags & RN_TAKING ? RDMANODE_ALLOW_DIRECT : 0),
 		.uid = options->uid,
 		.max_message = options->max_message,
@@ -59,9 +81,7 @@ int rdmanode_open(struct rdmanode **channel, const char *host, const char *name,
 	if (!err && options->address)
 		err = rn_local_addresses(&opening.own, options->address, RN_HOST, options->result);
 	err = err ?: rn_lookup(&found, host, RN_HOST, options->result);
-	if (!err)
-		err = rn_reach(channel, &found, open_at, &opening, RDMANODE_ESTABLISHED, options,
-			       timeout_ms);
+	err = err ?: reach(channel, &found, &opening, options, timeout_ms);
 	return rn_finish(channel, err, options);
 }
 

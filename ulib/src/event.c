@@ -50,8 +50,10 @@ static void digest(struct rdmanode *object, const struct rdmanode_record *head, 
 int rn_wait(struct rdmanode *object, struct rdmanode_cmd_wait *wait)
 {
 	int expired = wait->timeout_ms ? -ETIMEDOUT : -EAGAIN;
-	int err = rn_command(object, RDMANODE_CMD_WAIT, wait);
+	/* A connection's own failure is told by its end. */
+	int err = object->connection ? 0 : object->failure;
 
+	err = err ?: rn_command(object, RDMANODE_CMD_WAIT, wait);
 	return err == -ETIME ? expired : err;
 }
 

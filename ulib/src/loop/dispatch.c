@@ -7,7 +7,7 @@
 
 /* Requests or completions in one pass, so that others get their turn. */
 #define TURN 64
-/* How long a request that lacked a descriptor or memory waits for its next try. */
+/* Between tries at a request that lacked a descriptor or memory, and at a QP that is slow to stop. */
 #define RETRY_MS 100
 #define ACCEPT_TIMEOUT_MS 15000
 
@@ -33,17 +33,37 @@ static void tell_of_consumer(struct rdmanode *producer, bool expired)
 		CALL(channel->watch, consumer, channel, rdmanode_consumer_id(producer), expired);
 }
 
-/* Returns whether there may be more. */
-static bool complete_some(struct rn_watch *watch, int timeout_ms)
+static void retry_later(struct rdmanode_loop *loop)
+{
+	if (!loop->retry.timeout_ms)
+		loop->retry = rn_deadline(RETRY_MS);
+}
+
+/* Returns what rdmanode_complete() did, or 0 if there is nobody to tell. */
+static int complete_some(struct rn_watch *watch)
 {
 	struct rdmanode_completion done[TURN];
 	int count = 0;
 
 	if (watch->handlers->completion && rdmanode_completion_fd(watch->object) >= 0)
-		count = rdmanode_complete(watch->object, done, TURN, timeout_ms);
+		count = rdmanode_complete(watch->object, done, TURN, 0);
 	for (int i = 0; i < count && watch->object; i++)
 		CALL(watch, completion, watch->object, &done[i]);
-	return count > 0 && watch->object;
+	return watch->object ? count : 0;
+}
+
+/* The end is the last that the program hears, so it waits until the QP has given all work back. */
+static bool has_flushed(struct rn_watch *watch)
+{
+	int ret;
+
+	do
+		ret = complete_some(watch);
+	while (ret > 0);
+	watch->flushing = ret == -EAGAIN || ret == -EINTR;
+	if (watch->flushing)
+		retry_later(watch->loop);
+	return !watch->flushing;
 }
 
 static void connected(struct rn_watch *watch, const struct rdmanode_event *event)
@@ -58,11 +78,6 @@ static void connected(struct rn_watch *watch, const struct rdmanode_event *event
 static void ended(struct rn_watch *watch, const struct rdmanode_event *event)
 {
 	watch->ended = true;
-	/* The QP has been stopped, so this waits for the device and not for the peer. */
-	while (complete_some(watch, RDMANODE_FOREVER))
-		;
-	if (!watch->object)
-		return;
 	if (!is_producer(watch->object) && watch->handlers->disconnected) {
 		CALL(watch, disconnected, watch->object, event);
 		return;
@@ -73,7 +88,7 @@ static void ended(struct rn_watch *watch, const struct rdmanode_event *event)
 		rdmanode_close(watch->object);
 }
 
-/* Returns false if the message was put off. */
+/* Returns false if the event was put off. */
 static bool deliver(struct rn_watch *watch, const struct rdmanode_event *event)
 {
 	struct rdmanode *object = watch->object;
@@ -97,7 +112,10 @@ static bool deliver(struct rn_watch *watch, const struct rdmanode_event *event)
 		connected(watch, event);
 		break;
 	case RDMANODE_END:
-		ended(watch, event);
+		if (!has_flushed(watch))
+			return false;
+		if (watch->object)
+			ended(watch, event);
 		break;
 	default:
 		/* The library's answer to a step of a connection may have been held. */
@@ -116,7 +134,9 @@ static void deliver_all(struct rn_watch *watch, const void **records, size_t *le
 	size_t left = *len;
 
 	while (watch->object && rdmanode_unpack(watch->object, &event, &at, &left) > 0) {
+		watch->unseen = left;
 		watch->paused = !deliver(watch, &event);
+		watch->unseen |= watch->paused;
 		if (watch->paused)
 			return;
 		*records = at;
@@ -221,11 +241,13 @@ static void take_some(struct rn_watch *from)
 			continue;
 		}
 		rdmanode_close(request);
-		if (is_shortage(err) && !loop->retry.timeout_ms)
-			loop->retry = rn_deadline(RETRY_MS);
+		if (is_shortage(err)) {
+			retry_later(loop);
+			return;
+		}
 		/* Any other failure was that one request's, and its peer has been told. */
-		from->requested = err != -EAGAIN;
-		if (err == -EAGAIN || is_shortage(err))
+		from->requested = err != -EAGAIN && rn_why_ended(from->object) > 0;
+		if (!from->requested)
 			return;
 	}
 	if (!from->ended)
@@ -240,12 +262,13 @@ void rn_dispatch(struct rn_watch *watch, unsigned int news, const struct rn_read
 	if (watch->object && news & RN_ACCEPTED)
 		connected(watch, &(struct rdmanode_event){ .type = RDMANODE_ESTABLISHED,
 							   .user = rdmanode_user(watch->object) });
-	if (watch->object && watch->paused && news & (RN_WRITABLE | RN_RESUMED))
+	if (watch->object && watch->paused &&
+	    (watch->flushing || news & (RN_WRITABLE | RN_RESUMED)))
 		deliver_kept(watch);
 	if (watch->object && read)
 		deliver_read(watch, read);
-	if (watch->object && news & RN_COMPLETED && !watch->ended) {
-		if (complete_some(watch, 0))
+	if (watch->object && news & RN_COMPLETED && !watch->ended && !watch->flushing) {
+		if (complete_some(watch) > 0)
 			rn_watch_add_news(watch, RN_COMPLETED);
 		if (watch->object && rn_flow_revived(watch->object))
 			CALL(watch, writable, watch->object);

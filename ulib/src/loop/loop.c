@@ -124,6 +124,8 @@ static int serve_batch(struct rdmanode_loop *loop, struct batch *batch)
 	struct rn_read *read = batch->reads, *end = read + batch->nr_reads;
 	int err = read < end ? loop->poller->read(loop->poller, read, batch->nr_reads) : 0;
 
+	for (struct rn_read *at = read; at < end; at++)
+		at->watch->unseen = at->result > 0;
 	for (unsigned int i = 0; i < batch->count; i++) {
 		struct rn_watch *watch = batch->watches[i];
 		struct rn_read *own = read < end && read->watch == watch ? read++ : NULL;
@@ -148,7 +150,7 @@ static int retry_starved(struct rdmanode_loop *loop, int timeout_ms)
 		return timeout_ms < 0 || left < timeout_ms ? left : timeout_ms;
 	loop->retry.timeout_ms = 0;
 	LIST_FOREACH(watch, &loop->watches, in_all)
-	if (watch->requested)
+	if (watch->requested || watch->flushing)
 		rn_watch_add_news(watch, 0);
 	return timeout_ms;
 }

@@ -41,6 +41,8 @@ struct rn_watch {
 	bool requested; /* there may be something to take */
 	bool announced; /* it is a producer whose consumer the program has heard of */
 	bool ended;
+	bool unseen; /* records have been read that no callback has had */
+	bool flushing; /* its end waits for the completions of a stopped QP */
 	/* The records from the message that a callback put off. */
 	bool paused;
 	void *kept;
@@ -77,7 +79,7 @@ struct rdmanode_loop {
 	TAILQ_HEAD(, rn_watch) due;
 	unsigned int nr_due;
 	bool held; /* something waits for a flush */
-	struct rn_deadline retry; /* of requests that lacked a descriptor or memory */
+	struct rn_deadline retry; /* of what no descriptor will tell of */
 	int calls;
 	bool running;
 	bool closed;

@@ -86,6 +86,9 @@ void rn_watch_end(struct rdmanode *object)
 	if (!watch)
 		return;
 	loop = watch->loop;
+	/* What was read for it is lost, so it must not go on as if it had no gap. */
+	if (watch->unseen && object->kind != RDMANODE_SERVER && object->kind != RDMANODE_LISTENER)
+		object->failure = -ECANCELED;
 	object->watch = NULL;
 	object->nonblocking = watch->was_nonblocking;
 	watch->object = NULL;
@@ -121,6 +124,8 @@ int rdmanode_watch(struct rdmanode_loop *loop, struct rdmanode *object,
 	if (object->stream || object->kind == RDMANODE_BLANK || loop->closed ||
 	    (watch && watch->loop != loop))
 		return -EBADFD;
+	if (!watch && object->failure && !object->connection)
+		return object->failure;
 	if (!watch) {
 		watch = calloc(1, sizeof(*watch));
 		if (!watch)
@@ -130,7 +135,9 @@ int rdmanode_watch(struct rdmanode_loop *loop, struct rdmanode *object,
 					    .holds_name = object->kind != RDMANODE_CHANNEL &&
 							  object->kind != RDMANODE_CONNECTION,
 					    .was_nonblocking = object->nonblocking,
-					    .records.watch = watch,
+					    .requested = object->kind == RDMANODE_SERVER ||
+							 object->kind == RDMANODE_LISTENER,
+					    .records = { .watch = watch, .fd = object->fd },
 					    .completions.watch = watch };
 		LIST_INSERT_HEAD(&loop->watches, watch, in_all);
 	}
