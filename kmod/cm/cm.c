@@ -29,7 +29,7 @@ static atomic_t unreleased;
 
 /* Nothing is posted after the end, so teardown can stop @work for good. */
 static void post(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_message *said,
-		 int err, int transport)
+		 int err, int transport, bool wake)
 {
 	spin_lock_bh(&cm->inbox_lock);
 	if (!(cm->posted & (BIT(input) | BIT(RN_CM_GOT_END)))) {
@@ -43,19 +43,20 @@ static void post(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_me
 		}
 		cm->posted |= BIT(input);
 		cm->inbox |= BIT(input);
-		queue_work(rn_wq, &cm->work);
+		if (wake)
+			queue_work(rn_wq, &cm->work);
 	}
 	spin_unlock_bh(&cm->inbox_lock);
 }
 
 void rn_cm_post(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_message *said)
 {
-	post(cm, input, said, 0, 0);
+	post(cm, input, said, 0, 0, true);
 }
 
 void rn_cm_post_end(struct rn_cm *cm, int err, int transport, const struct rn_cm_message *said)
 {
-	post(cm, RN_CM_GOT_END, said, err, transport);
+	post(cm, RN_CM_GOT_END, said, err, transport, true);
 }
 
 static void move(struct rn_cm *cm, enum rn_cm_state state)
@@ -145,20 +146,41 @@ static void step(struct rn_cm *cm, enum rn_cm_input input)
 	}
 }
 
+static void empty_inbox(struct rn_cm *cm, unsigned long inputs)
+{
+	unsigned long input;
+
+	spin_lock_bh(&cm->inbox_lock);
+	inputs &= cm->inbox;
+	cm->inbox &= ~inputs;
+	spin_unlock_bh(&cm->inbox_lock);
+	for_each_set_bit(input, &inputs, RN_CM_GOT_END + 1)
+		if (cm->state != RN_CM_ENDED)
+			step(cm, input);
+}
+
 static void run_inbox(struct work_struct *work)
 {
 	struct rn_cm *cm = container_of(work, struct rn_cm, work);
-	unsigned long inbox, input;
 
 	guard(mutex)(&cm->lock);
-	spin_lock_bh(&cm->inbox_lock);
-	inbox = cm->inbox;
-	cm->inbox = 0;
-	spin_unlock_bh(&cm->inbox_lock);
+	empty_inbox(cm, ULONG_MAX);
+}
 
-	for_each_set_bit(input, &inbox, RN_CM_GOT_END + 1)
-		if (cm->state != RN_CM_ENDED)
-			step(cm, input);
+/*
+ * rn_cm_post(), from a task that the transport's destroy waits for. It takes the step there and
+ * then if it can, which spares a switch to the worker.
+ */
+void rn_cm_hand(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_message *said)
+{
+	bool locked = cm->ops->brief && mutex_trylock(&cm->lock);
+	bool now = locked && !READ_ONCE(cm->inbox);
+
+	post(cm, input, said, 0, 0, !now);
+	if (now)
+		empty_inbox(cm, BIT(input));
+	if (locked)
+		mutex_unlock(&cm->lock);
 }
 
 /* rdma_cm's own retries last over a minute and cannot be set. */

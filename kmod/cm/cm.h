@@ -47,6 +47,7 @@ struct rn_cm_ops {
 	 * ends the connection.
 	 */
 	int (*changed)(struct rn_cm *cm);
+	bool brief; /* @changed neither sleeps nor takes a step of its own */
 	/* The last call. It may sleep, and free @cm. */
 	void (*released)(struct rn_cm *cm);
 };
@@ -140,6 +141,7 @@ void rn_cm_init(struct rn_cm *cm, const struct rn_cm_ops *ops,
 		const struct rn_cm_transport *transport, const struct rdmanode_tuning *tuning);
 void rn_cm_commit(void);
 void rn_cm_post(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_message *said);
+void rn_cm_hand(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_message *said);
 void rn_cm_post_end(struct rn_cm *cm, int err, int transport, const struct rn_cm_message *said);
 void rn_cm_set_deadline(struct rn_cm *cm, s32 timeout_ms);
 void rn_cm_unblock(struct rn_cm *cm);

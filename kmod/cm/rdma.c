@@ -77,7 +77,7 @@ static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 		if (rdma->address_only && !rdma->peer_mtu)
-			rn_cm_post(cm, RN_CM_GOT_ADDRESS, NULL);
+			rn_cm_hand(cm, RN_CM_GOT_ADDRESS, NULL);
 		else
 			err = route(cm);
 		break;
@@ -85,7 +85,7 @@ static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		if (rdma->peer_mtu)
 			err = connect_again(rdma);
 		else
-			rn_cm_post(cm, RN_CM_GOT_ROUTE, NULL);
+			rn_cm_hand(cm, RN_CM_GOT_ROUTE, NULL);
 		break;
 	case RDMA_CM_EVENT_REJECTED:
 		if (err != -EMSGSIZE || state != RN_CM_CONNECTING || rdma->peer_mtu || !said.len ||
@@ -101,7 +101,7 @@ static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		/* Here siw gives this end's depths, where the others give the peer's. */
 		if (id->device->ops.driver_id == RDMA_DRIVER_SIW)
 			swap(said.reads_in, said.reads_out);
-		rn_cm_post(cm, state == RN_CM_CONNECTING ? RN_CM_GOT_ACCEPT : RN_CM_GOT_READY,
+		rn_cm_hand(cm, state == RN_CM_CONNECTING ? RN_CM_GOT_ACCEPT : RN_CM_GOT_READY,
 			   &said);
 		break;
 	case RDMA_CM_EVENT_UNREACHABLE:

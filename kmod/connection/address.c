@@ -24,7 +24,7 @@ static struct rn_connection *connection_of(struct rn_cm *cm)
 
 static int cm_changed(struct rn_cm *cm)
 {
-	return rn_connection_report(connection_of(cm), GFP_KERNEL);
+	return rn_connection_report(connection_of(cm), GFP_ATOMIC);
 }
 
 static void cm_released(struct rn_cm *cm)
@@ -32,7 +32,9 @@ static void cm_released(struct rn_cm *cm)
 	rn_connection_put(connection_of(cm));
 }
 
-static const struct rn_cm_ops cm_ops = { .changed = cm_changed, .released = cm_released };
+static const struct rn_cm_ops cm_ops = { .changed = cm_changed,
+					 .brief = true,
+					 .released = cm_released };
 
 static struct connection *create(struct rn_owner *owner, const struct rdmanode_tuning *tuning,
 				 gfp_t gfp)

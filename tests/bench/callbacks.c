@@ -144,7 +144,8 @@ static void ask(struct rdmanode *channel)
 
 static int take_turn(struct rdmanode *channel, const struct rdmanode_event *message)
 {
-	bool was_last = check_stamp(message->data, job->size, message->user);
+	bool was_last = at_a ? check_stamp(message->data, job->size, message->user) :
+			       is_last(message->data);
 
 	finished += was_last;
 	number++;

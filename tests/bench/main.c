@@ -111,7 +111,9 @@ static void run_alone(const struct row *row, unsigned long index)
 {
 	CHECK(index < CONTENDERS && row->contenders[index].run);
 	for (int round = 0; round < PROFILED_ROUNDS; round++)
-		measure(&(struct entry){ .row = row, .contender = &row->contenders[index] });
+		printf("%s %.1f\n", row->name,
+		       measure(&(struct entry){ .row = row,
+						.contender = &row->contenders[index] }));
 }
 
 static bool is_named(const char *name, char **names)

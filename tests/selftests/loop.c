@@ -19,10 +19,21 @@ static struct {
 	int error;
 } seen;
 
-#define RUN_UNTIL(condition)                                          \
-	do {                                                          \
-		while (!(condition))                                  \
-			CHECK(rdmanode_loop_run(loop, PATIENCE) > 0); \
+/* The end of an earlier ring interrupts epoll_wait() as a signal would. */
+static int run_loop(int timeout_ms)
+{
+	int ret;
+
+	do
+		ret = rdmanode_loop_run(loop, timeout_ms);
+	while (ret == -EINTR);
+	return ret;
+}
+
+#define RUN_UNTIL(condition)                           \
+	do {                                           \
+		while (!(condition))                   \
+			CHECK(run_loop(PATIENCE) > 0); \
 	} while (0)
 
 static void on_both_pollers(void (*body)(void))
@@ -155,7 +166,7 @@ static void trade(void)
 	OK(seen.error);
 	EQUAL(seen.messages, ARRAY_SIZE(lens));
 	CHECK(at_a ? seen.writable && seen.receipts == sent && !seen.failed : seen.connected == 1);
-	EQUAL(rdmanode_loop_run(loop, BRIEFLY), -ETIMEDOUT);
+	EQUAL(run_loop(BRIEFLY), -ETIMEDOUT);
 	rdmanode_close(server);
 }
 
@@ -235,7 +246,7 @@ TEST(loop_lets_a_callback_close_anything, NOTHING)
 			rdmanode_set_user(doomed[i], round & 2);
 			OK(at_a ? 0 : rdmanode_watch(loop, doomed[i], &handlers, NULL));
 		}
-		EQUAL(rdmanode_loop_run(loop, BRIEFLY), -ETIMEDOUT);
+		EQUAL(run_loop(BRIEFLY), -ETIMEDOUT);
 		meet();
 		for (size_t i = 0; at_a && i < 2 * ARRAY_SIZE(doomed); i++) {
 			OK(send_with_receipt(doomed[i / 2], 0));
@@ -243,8 +254,7 @@ TEST(loop_lets_a_callback_close_anything, NOTHING)
 		}
 		meet();
 		if (!at_a)
-			CHECK(rdmanode_loop_run(loop, PATIENCE) == 1 &&
-			      (int)seen.messages == round + 1);
+			CHECK(run_loop(PATIENCE) == 1 && (int)seen.messages == round + 1);
 		/* The peer hears of it though the loop runs no more. */
 		for (size_t i = 0; at_a && i < ARRAY_SIZE(doomed); i++)
 			EQUAL(await_end(doomed[i]), -ECONNRESET);
@@ -264,9 +274,12 @@ TEST(loop_that_is_closed_over_undelivered_messages_leaves_no_silent_gap, NOTHING
 	struct rdmanode *channel = channel_pair(NULL), *quiet = channel_pair(NULL);
 
 	OK(rdmanode_loop(&loop, 0) ?: rdmanode_watch(loop, channel, &handlers, NULL));
-	OK(rdmanode_watch(loop, quiet, &handlers, NULL) ?: rdmanode_send(channel, "1", 1, 0));
+	OK(rdmanode_watch(loop, quiet, &handlers, NULL));
+	EQUAL(run_loop(BRIEFLY), -ETIMEDOUT);
+	meet();
+	OK(rdmanode_send(channel, "1", 1, 0));
 	RUN_UNTIL(seen.messages == 1);
-	EQUAL(rdmanode_loop_run(loop, BRIEFLY), -ETIMEDOUT);
+	EQUAL(run_loop(BRIEFLY), -ETIMEDOUT);
 	rdmanode_resume(channel);
 	RUN_UNTIL(seen.messages == 2);
 	rdmanode_close(loop);
@@ -290,7 +303,7 @@ TEST(loop_that_dies_leaves_its_servers_name_free_at_once, NOTHING)
 		}
 		OK(rdmanode_serve(&server, name, WITH()) ?: rdmanode_loop(&loop, 0));
 		OK(rdmanode_watch(loop, server, &echoing, NULL));
-		EQUAL(rdmanode_loop_run(loop, 20), -ETIMEDOUT);
+		EQUAL(run_loop(20), -ETIMEDOUT);
 		_exit(0);
 	}
 }
@@ -343,8 +356,8 @@ static void starve(struct rdmanode *source, const char *address)
 	few.rlim_cur += !!address;
 	OK(setrlimit(RLIMIT_NOFILE, &few));
 	for (struct rdmanode_info info = {}; !info.requests; OK(rdmanode_info(source, &info)))
-		EQUAL(rdmanode_loop_run(loop, BRIEFLY), -ETIMEDOUT);
-	EQUAL(rdmanode_loop_run(loop, BRIEFLY), -ETIMEDOUT);
+		EQUAL(run_loop(BRIEFLY), -ETIMEDOUT);
+	EQUAL(run_loop(BRIEFLY), -ETIMEDOUT);
 	OK(setrlimit(RLIMIT_NOFILE, &files));
 	RUN_UNTIL(seen.connected == 3);
 }

@@ -1074,7 +1074,7 @@ int rdmanode_watch(struct rdmanode_loop *loop, struct rdmanode *object,
  * @loop: the loop
  * @timeout_ms: how long to wait for the first
  *
- * Return: how many ran.
+ * Return: how many ran. As from epoll_wait(), -EINTR may come without a signal handler.
  */
 int rdmanode_loop_run(struct rdmanode_loop *loop, int timeout_ms);
 
