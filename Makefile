@@ -7,6 +7,7 @@
 #   make test            every test, in guests; TEST=name and KERNEL=6.1|6.12|checking pick
 #   make test-packages   a clone, installed in guests: as packages with DKMS, and from source
 #   make bench           ours against the peers, in guests; ROWS="name ..." picks
+#                        or, at each of two real hosts: SELF=ip PEER=ip SIDE=a|b
 #   make lint, format    the static checks; clang-format in place
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
@@ -112,7 +113,11 @@ test-packages:
 bench:
 	@tests/vm/packages build guests peers bench mpi
 	@$(MAKE) -s $(JOBS) programs
+ifdef PEER
+	@SELF=$(SELF) PEER=$(PEER) SIDE=$(SIDE) OUT=$(B) tests/bench/run $(ROWS)
+else
 	@tests/vm/guests --limit 3000 --keep bench.tsv tests/bench/run $(ROWS)
+endif
 
 lint:
 	@.ci/lint

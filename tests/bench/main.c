@@ -5,7 +5,6 @@
 #include "rows.h"
 
 #define ROUNDS 5
-#define PROFILED_ROUNDS 2
 
 struct entry {
 	const struct row *row;
@@ -110,10 +109,8 @@ static void run_row(const struct row *row, FILE *table)
 static void run_alone(const struct row *row, unsigned long index)
 {
 	CHECK(index < CONTENDERS && row->contenders[index].run);
-	for (int round = 0; round < PROFILED_ROUNDS; round++)
-		printf("%s %.1f\n", row->name,
-		       measure(&(struct entry){ .row = row,
-						.contender = &row->contenders[index] }));
+	printf("%s %.1f\n", row->name,
+	       measure(&(struct entry){ .row = row, .contender = &row->contenders[index] }));
 }
 
 static bool is_named(const char *name, char **names)
