@@ -13,6 +13,10 @@ int rn_device_install(struct rn_object *object, struct rn_backlog *backlog, u32 
 int rn_device_clone(struct rn_object *object, union rn_cmd *cmd);
 int rn_device_take(struct rn_object *object, union rn_cmd *cmd);
 
+/* mesh.c */
+int rn_device_submesh(struct rn_object *object, union rn_cmd *cmd);
+int rn_device_pair(struct rn_object *object, union rn_cmd *cmd);
+
 /* command.c */
 long rn_command(struct rn_object *object, unsigned int number, void __user *arg, bool may_wait);
 

@@ -139,6 +139,10 @@ int rn_wait(struct rn_object *object, struct rdmanode_cmd_wait *args,
 	    args->types & (RDMANODE_TYPE(RDMANODE_MESSAGE) | RDMANODE_TYPE(RDMANODE_SHUTDOWN)))
 		return -EBADFD;
 	record = rn_queue_find(queue, &filter, &args->record);
+	/* In a lazy mesh, only a channel to that rank will tell of its leaving. */
+	if (record == ERR_PTR(-EAGAIN) && args->rank != RDMANODE_NO_RANK &&
+	    rn_object_ops(object)->kind == RDMANODE_MESH)
+		rn_object_ops(object)->channel_to(object, args->rank);
 	if (record == ERR_PTR(-EAGAIN) && args->timeout_ms)
 		record = sleep_for(queue, &filter, args);
 

@@ -12,11 +12,6 @@ static struct rn_direct *direct_of(struct rn_cm *cm)
 	return container_of(cm, struct rn_direct, cm);
 }
 
-static const struct rn_link_path *link_path(const struct rn_hub *hub)
-{
-	return &hub->channel->slot.trunk->path;
-}
-
 /* Adds the connection's name, and the first @len bytes of its offer's private data. */
 int rn_direct_send(struct rn_direct *direct, struct rn_signal signal, u32 len)
 {
@@ -53,6 +48,8 @@ static int send_end(struct rn_direct *direct, enum rn_reason reason, u32 len)
 
 static void learn_path(struct rn_cm *cm)
 {
+	if (!direct_of(cm)->asker)
+		cm->said = direct_of(cm)->message;
 	cm->local = direct_of(cm)->local;
 	cm->path = direct_of(cm)->path;
 	cm->path.flags = 0;
@@ -68,7 +65,7 @@ static int qp_steps(struct rn_cm *cm, struct ib_uverbs_qp_attr *steps)
 
 	if (!direct->borrows)
 		return rn_fallback_qp_steps(direct, steps);
-	memcpy(steps, link_path(direct->hub)->steps, RDMANODE_MAX_QP_STEPS * sizeof(*steps));
+	memcpy(steps, direct->hub->path->steps, RDMANODE_MAX_QP_STEPS * sizeof(*steps));
 	init->qp_access_flags = IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |
 				IB_ACCESS_REMOTE_ATOMIC;
 	if (cm->state == RN_CM_RESOLVED)
@@ -162,12 +159,25 @@ static int offer_request(struct rn_direct *direct)
 	return err;
 }
 
+static void name_rank(struct rn_direct *direct)
+{
+	struct rn_hub *hub = direct->hub;
+
+	spin_lock_bh(&hub->lock);
+	direct->cm.status.rank = hub->blame.rank;
+	direct->cm.status.reporter = hub->blame.reporter;
+	direct->cm.status.peer = hub->blame.peer;
+	spin_unlock_bh(&hub->lock);
+}
+
 static int cm_changed(struct rn_cm *cm)
 {
 	struct rn_direct *direct = direct_of(cm);
 
-	if (cm->state == RN_CM_REQUESTED)
+	if (cm->state == RN_CM_REQUESTED && !direct->hub->paired)
 		return offer_request(direct);
+	if (cm->state == RN_CM_ENDED && direct->hub->paired)
+		name_rank(direct);
 	/* Before the program hears, and closes the channel. Our timeout is not the peer's. */
 	if (cm->state == RN_CM_ENDED && direct->known)
 		send_end(direct,
@@ -185,26 +195,45 @@ static void cm_released(struct rn_cm *cm)
 
 static const struct rn_cm_ops cm_ops = { .changed = cm_changed, .released = cm_released };
 
+/* Once the hub has its channel. */
+void rn_direct_borrow(struct rn_direct *direct)
+{
+	const struct rn_link_path *link = direct->hub->path;
+
+	direct->borrows = link->lends;
+	direct->path = link->device;
+	direct->local = link->local;
+}
+
 struct rn_direct *rn_direct_create(struct rn_hub *hub, bool asker,
 				   const struct rdmanode_tuning *tuning, gfp_t gfp)
 {
-	const struct rn_link_path *link = link_path(hub);
-	struct rn_direct *direct =
-		rn_connection_create(hub->owner, struct_size(direct, inner, !link->lends), gfp);
+	/* Pairs with rn_pair_start(). */
+	const struct rn_link_path *link = smp_load_acquire(&hub->path);
+	struct rn_direct *direct = rn_connection_create(
+		hub->owner, struct_size(direct, inner, !link || !link->lends), gfp);
 
 	if (IS_ERR(direct))
 		return direct;
 	rn_cm_init(&direct->cm, &cm_ops, &transport, tuning);
 	direct->cm.status = rn_status(0, asker ? RDMANODE_PHASE_CONNECT : RDMANODE_PHASE_ACCEPT,
-				      &hub->channel->peer);
+				      hub->paired ? &hub->far : &hub->channel->peer);
 	direct->base.cm = &direct->cm;
 	direct->hub = hub;
 	direct->asker = asker;
 	direct->psn = get_random_u32() & PSN_MASK;
-	direct->borrows = link->lends;
-	direct->path = link->device;
-	direct->local = link->local;
+	if (link)
+		rn_direct_borrow(direct);
 	return direct;
+}
+
+/* Gives an asker its first event at once, where cm's work would take a while. */
+int rn_direct_resolved(struct rn_direct *direct)
+{
+	lockdep_assert_held(&direct->cm.lock);
+	learn_path(&direct->cm);
+	direct->cm.state = RN_CM_RESOLVED;
+	return rn_connection_report(&direct->base, GFP_KERNEL);
 }
 
 /* Makes the object of a new connection over an open channel. RESOLVED is its first event. */
@@ -226,10 +255,8 @@ struct rn_object *rn_direct_ask(struct rn_hub *hub, const struct rdmanode_tuning
 
 	/* Once it is in the hub it can end, so everything must be in place. */
 	rn_connection_show(&direct->base, object);
-	learn_path(&direct->cm);
-	direct->cm.state = RN_CM_RESOLVED;
 	mutex_lock(&direct->cm.lock);
-	err = rn_connection_report(&direct->base, GFP_KERNEL) ?: rn_hub_add(direct);
+	err = rn_direct_resolved(direct) ?: rn_hub_add(direct);
 	if (!err) {
 		kref_get(&hub->ref);
 		rn_cm_commit();

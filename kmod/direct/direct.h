@@ -16,7 +16,7 @@ struct rn_direct {
 	struct rn_connection base;
 	struct rn_cm cm;
 
-	/* Constant once it has started. */
+	/* Constant once it has started, and its hub has a channel. */
 	struct rn_hub *hub;
 	u32 id;
 	bool asker;
@@ -28,7 +28,7 @@ struct rn_direct {
 	/* The hub's lock guards these; each is written once. */
 	struct rn_signal heard; /* the request or the accept */
 	struct rn_signal port;
-	struct rn_cm_message answer;
+	struct rn_cm_message message; /* the rest of @heard */
 	bool inner_accepted;
 	bool arriving;
 
@@ -44,6 +44,8 @@ struct rn_direct {
 /* direct.c */
 struct rn_direct *rn_direct_create(struct rn_hub *hub, bool asker,
 				   const struct rdmanode_tuning *tuning, gfp_t gfp);
+void rn_direct_borrow(struct rn_direct *direct);
+int rn_direct_resolved(struct rn_direct *direct);
 int rn_direct_send(struct rn_direct *direct, struct rn_signal signal, u32 len);
 
 /* hub.c */
@@ -51,6 +53,11 @@ int rn_hub_add(struct rn_direct *direct);
 int rn_hub_offer(struct rn_direct *direct, struct rn_object *object);
 void rn_hub_remove(struct rn_direct *direct);
 void rn_hub_join_accepts(struct rn_direct *direct);
+int rn_hub_pass_on(struct rn_direct *direct, const struct rn_signal *signal, u32 len);
+
+/* pair.c: under the hub's lock. */
+int rn_pair_keep(struct rn_hub *hub, const struct rn_signal *signal, u32 len);
+void rn_pair_forget(struct rn_hub *hub);
 
 /* fallback.c: under cm's lock, but for the last. */
 int rn_fallback_start(struct rn_direct *direct);

@@ -9,7 +9,7 @@
 #include "base/addr.h"
 #include "direct/direct.h"
 
-/* How long a listener waits for its request. */
+/* How long a listener waits for its request, unless the program has said. */
 #define PATIENCE_MS 60000
 
 static struct rn_direct *direct_of(struct rn_cm *inner)
@@ -100,7 +100,8 @@ static int listen(struct rn_direct *direct)
 		return err;
 	direct->listening = true;
 	direct->port.port = cpu_to_le16(binding.local.port);
-	rn_cm_set_deadline(&direct->cm, PATIENCE_MS);
+	if (!direct->hub->paired)
+		rn_cm_set_deadline(&direct->cm, PATIENCE_MS);
 	return rn_direct_send(direct, direct->port, 0);
 }
 
@@ -109,7 +110,7 @@ static int dial(struct rn_direct *direct)
 	struct rn_rdma_binding binding = { .net = direct->base.owner->net,
 					   .owner = direct->base.owner,
 					   .local = direct->local };
-	struct rdmanode_addr peer = direct->hub->channel->slot.trunk->peer;
+	struct rdmanode_addr peer = direct->hub->far;
 	int err;
 
 	if (direct->cm.state != RN_CM_CONNECTING)

@@ -17,14 +17,22 @@ struct rn_hub *rn_hub_create(struct rn_object *host, bool takes, gfp_t gfp)
 	spin_lock_init(&hub->lock);
 	xa_init_flags(&hub->asked, XA_FLAGS_ALLOC);
 	xa_init(&hub->answered);
+	xa_init(&hub->early);
 	return hub;
 }
 
 /* Whoever first knows the channel says so: the open command, or a callback that overtook it. */
 void rn_hub_set_channel(struct rn_hub *hub, struct rn_channel *channel)
 {
-	if (hub && !cmpxchg(&hub->channel, NULL, channel))
-		rn_channel_get(channel);
+	if (!hub)
+		return;
+	spin_lock_bh(&hub->lock);
+	if (!hub->channel) {
+		hub->channel = rn_channel_get(channel);
+		hub->path = &channel->slot.trunk->path;
+		hub->far = channel->slot.trunk->peer;
+	}
+	spin_unlock_bh(&hub->lock);
 }
 
 static void free_hub(struct kref *ref)
@@ -33,6 +41,7 @@ static void free_hub(struct kref *ref)
 
 	if (hub->channel)
 		rn_channel_put(hub->channel);
+	kfree(hub->own_path);
 	rn_owner_put(hub->owner);
 	kfree(hub);
 }
@@ -57,6 +66,7 @@ void rn_hub_end(struct rn_hub *hub, int err)
 		rn_cm_abort(&direct->cm, hub->err, 0);
 	xa_for_each(&hub->answered, id, direct)
 		rn_cm_abort(&direct->cm, hub->err, 0);
+	rn_pair_forget(hub);
 	spin_unlock_bh(&hub->lock);
 }
 
@@ -119,7 +129,7 @@ void rn_hub_join_accepts(struct rn_direct *direct)
 {
 	lockdep_assert_held(&direct->hub->lock);
 	if (direct->heard.type && (direct->borrows || direct->inner_accepted))
-		rn_cm_post(&direct->cm, RN_CM_GOT_ACCEPT, &direct->answer);
+		rn_cm_post(&direct->cm, RN_CM_GOT_ACCEPT, &direct->message);
 }
 
 static void read_message(struct rn_cm_message *said, const struct rn_signal *signal, u32 len)
@@ -131,6 +141,14 @@ static void read_message(struct rn_cm_message *said, const struct rn_signal *sig
 		.len = len,
 	};
 	memcpy(said->data, signal + 1, len);
+}
+
+static void hear_request(struct rn_direct *direct, const struct rn_signal *signal, u32 len)
+{
+	direct->known = true;
+	direct->heard = *signal;
+	read_message(&direct->message, signal, len);
+	rn_cm_post(&direct->cm, direct->borrows ? RN_CM_GOT_REQUEST : RN_CM_GOT_NUDGE, NULL);
 }
 
 static int admit(struct rn_hub *hub, const struct rn_signal *signal, u32 len)
@@ -153,26 +171,25 @@ static int admit(struct rn_hub *hub, const struct rn_signal *signal, u32 len)
 	kref_get(&hub->ref);
 	hub->arriving++;
 	direct->arriving = true;
-	direct->known = true;
-	direct->heard = *signal;
-	read_message(&direct->cm.said, signal, len);
 	rn_cm_commit();
-	rn_cm_post(&direct->cm, direct->borrows ? RN_CM_GOT_REQUEST : RN_CM_GOT_NUDGE, NULL);
+	hear_request(direct, signal, len);
 	return 0;
 }
 
-static int pass_on(struct rn_direct *direct, const struct rn_signal *signal, u32 len)
+int rn_hub_pass_on(struct rn_direct *direct, const struct rn_signal *signal, u32 len)
 {
 	struct rn_cm_message said;
 
 	if (signal->type == RN_SIGNAL_END) {
 		read_message(&said, signal, len);
 		rn_cm_post_end(&direct->cm, rn_reason_errno(signal->reason), 0, &said);
+	} else if (signal->type == RN_SIGNAL_REQUEST && !direct->asker && !direct->heard.type) {
+		hear_request(direct, signal, len);
 	} else if (signal->type == RN_SIGNAL_READY && !direct->asker) {
 		rn_cm_post(&direct->cm, RN_CM_GOT_READY, NULL);
 	} else if (signal->type == RN_SIGNAL_ACCEPT && direct->asker && !direct->heard.type) {
 		direct->heard = *signal;
-		read_message(&direct->answer, signal, len);
+		read_message(&direct->message, signal, len);
 		rn_hub_join_accepts(direct);
 	} else if (signal->type == RN_SIGNAL_PORT && direct->asker && !direct->borrows &&
 		   !direct->port.type) {
@@ -184,46 +201,47 @@ static int pass_on(struct rn_direct *direct, const struct rn_signal *signal, u32
 	return 0;
 }
 
-static int take_request(struct rn_hub *hub, struct rn_channel *channel,
-			const struct rn_signal *signal, u32 len)
+/* An error but -EPROTO refuses a request. */
+static int route(struct rn_hub *hub, const struct rn_signal *signal, u32 len)
 {
-	struct rn_signal refusal = { .type = RN_SIGNAL_END, .id = signal->id };
-	int err = -ECONNREFUSED;
+	bool request = signal->type == RN_SIGNAL_REQUEST;
+	struct rn_direct *direct;
 
-	if (hub && hub->takes) {
-		spin_lock(&hub->lock);
-		err = admit(hub, signal, len);
-		spin_unlock(&hub->lock);
-	}
-	if (!err || err == -EPROTO)
-		return err;
-	refusal.reason = rn_reason(err);
-	rn_channel_signal_back(channel, &refusal, sizeof(refusal));
-	return 0;
+	if (!hub->paired && request)
+		return hub->takes ? admit(hub, signal, len) : -ECONNREFUSED;
+	if (hub->paired && hub->err)
+		return request ? hub->err : 0;
+	if (hub->paired && !hub->path)
+		return -EPROTO;
+	direct =
+		xa_load(signal->from_asker ? &hub->answered : &hub->asked, le32_to_cpu(signal->id));
+	if (direct)
+		return rn_hub_pass_on(direct, signal, len);
+	/* A signal may cross the end of its connection. */
+	return hub->paired ? rn_pair_keep(hub, signal, len) : 0;
 }
 
 /* Returns -EPROTO if the peer broke the protocol. */
 int rn_hub_signal(struct rn_hub *hub, struct rn_channel *channel, const void *body, u32 len)
 {
 	const struct rn_signal *signal = body;
-	struct rn_direct *direct;
-	int err = 0;
+	struct rn_signal refusal = { .type = RN_SIGNAL_END };
+	int err;
 
 	if (len < sizeof(*signal) || len - sizeof(*signal) > RDMANODE_MAX_DIRECT_DATA ||
 	    le32_to_cpu(signal->id) > RN_DIRECT_MAX_ID)
 		return -EPROTO;
-	len -= sizeof(*signal);
-	if (signal->type == RN_SIGNAL_REQUEST)
-		return take_request(hub, channel, signal, len);
-	if (!hub)
-		return 0;
-
-	spin_lock(&hub->lock);
-	/* A signal may cross the end of its connection. */
-	direct =
-		xa_load(signal->from_asker ? &hub->answered : &hub->asked, le32_to_cpu(signal->id));
-	if (direct)
-		err = pass_on(direct, signal, len);
-	spin_unlock(&hub->lock);
-	return err;
+	if (hub) {
+		spin_lock(&hub->lock);
+		err = route(hub, signal, len - sizeof(*signal));
+		spin_unlock(&hub->lock);
+	} else {
+		err = signal->type == RN_SIGNAL_REQUEST ? -ECONNREFUSED : 0;
+	}
+	if (!err || err == -EPROTO)
+		return err;
+	refusal.id = signal->id;
+	refusal.reason = rn_reason(err);
+	rn_channel_signal_back(channel, &refusal, sizeof(refusal));
+	return 0;
 }

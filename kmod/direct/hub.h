@@ -12,8 +12,13 @@ struct rn_hub {
 	struct rn_owner *owner;
 	struct rn_channel *channel; /* holds a reference once it is set */
 
+	const struct rn_link_path *path; /* from then on too */
+	struct rn_link_path *own_path; /* if it is not the trunk's */
+	struct rdmanode_addr far; /* where the fallback dials; loopback means this end's address */
+
 	struct rn_backlog backlog;
 	bool takes; /* the peer may ask */
+	bool paired; /* each request is awaited; see pair.c */
 
 	spinlock_t lock; /* guards the rest */
 	struct xarray asked; /* by this end */
@@ -21,6 +26,8 @@ struct rn_hub {
 	u32 next_id;
 	u32 arriving; /* requests that are not yet in the backlog */
 	int err; /* the channel has ended */
+	struct xarray early; /* if paired: requests that are not yet awaited */
+	struct rdmanode_status blame; /* and whom an end names */
 };
 
 struct rn_hub *rn_hub_create(struct rn_object *host, bool takes, gfp_t gfp);
@@ -33,5 +40,12 @@ int rn_hub_signal(struct rn_hub *hub, struct rn_channel *channel, const void *bo
 void rn_hub_end(struct rn_hub *hub, int err);
 
 struct rn_object *rn_direct_ask(struct rn_hub *hub, const struct rdmanode_tuning *tuning);
+
+/* pair.c */
+struct rn_hub *rn_pair_hub(struct rn_object *host, const struct rdmanode_status *peer);
+int rn_pair_start(struct rn_hub *hub, struct rn_channel *channel, const struct rn_link_path *path);
+void rn_pair_end(struct rn_hub *hub, const struct rdmanode_status *why);
+struct rn_object *rn_pair_connect(struct rn_hub *hub, bool asker,
+				  const struct rdmanode_cmd_pair *args);
 
 #endif

@@ -19,6 +19,20 @@ int rn_auth_set_key(struct rn_mesh *mesh, const void *secret, size_t len, const 
 	return err;
 }
 
+/* RN_MAC_SIZE bytes that only this run's ranks can know. Its text is never that of a greeting. */
+int rn_auth_derive(struct rn_mesh *mesh, const char *purpose, u64 serial, u8 *out)
+{
+	struct {
+		char purpose[16];
+		u8 run[RN_ID_SIZE];
+		__le64 serial;
+	} text = { .serial = cpu_to_le64(serial) };
+
+	strscpy(text.purpose, purpose, sizeof(text.purpose));
+	memcpy(text.run, mesh->run, sizeof(text.run));
+	return crypto_shash_tfm_digest(mesh->hmac, (u8 *)&text, sizeof(text), out);
+}
+
 static void sign(struct rn_mesh *mesh, struct rn_greeting *greeting, enum rn_greeting_step step)
 {
 	greeting->step = step;
@@ -38,7 +52,7 @@ static int verify(struct rn_mesh *mesh, struct rn_greeting *expected, enum rn_gr
 	return crypto_memneq(expected, heard, sizeof(*heard)) ? -EKEYREJECTED : 0;
 }
 
-void rn_auth_ask(struct rn_edge *edge)
+void rn_auth_ask(struct rn_edge *edge, u32 rail)
 {
 	struct rn_greeting *ask = &edge->said;
 	struct rn_mesh *mesh = edge->mesh;
@@ -46,16 +60,15 @@ void rn_auth_ask(struct rn_edge *edge)
 	*ask = (struct rn_greeting){
 		.version = RN_MESH_VERSION,
 		.kind = edge->kind,
+		.rail = rail,
 		.from = cpu_to_le32(mesh->rank),
 		.to = cpu_to_le32(edge->rank),
-		.size = cpu_to_le32(mesh->size),
-		.generation = cpu_to_le64(mesh->join.generation),
+		.ask_nonce = cpu_to_le64(get_random_u64()),
 	};
 	if (edge->kind == RN_EDGE_JOIN)
-		memcpy(ask->id, mesh->server.name.bytes, sizeof(ask->id));
+		ask->generation = cpu_to_le64(mesh->join.generation);
 	else
 		memcpy(ask->run, mesh->run, sizeof(ask->run));
-	get_random_bytes(ask->ask_nonce, sizeof(ask->ask_nonce));
 	sign(mesh, ask, RN_ASK);
 }
 
@@ -74,10 +87,11 @@ int rn_auth_answer(struct rn_edge *edge)
 
 	*answer = edge->heard;
 	memcpy(answer->run, edge->mesh->run, sizeof(answer->run));
-	get_random_bytes(answer->answer_nonce, sizeof(answer->answer_nonce));
+	answer->wants_table = cpu_to_le32(edge->kind == RN_EDGE_TREE && !edge->mesh->table);
+	answer->answer_nonce = cpu_to_le64(get_random_u64());
 	sign(edge->mesh, answer, RN_ANSWER);
 	err = rn_channel_accept(edge->channel, answer, sizeof(*answer), true);
-	edge->mesh->answered = true;
+	edge->mesh->unflushed = true;
 	return err == -EPIPE ? 0 : err;
 }
 
@@ -85,26 +99,23 @@ int rn_auth_check_answer(struct rn_edge *edge)
 {
 	struct rn_greeting expected = edge->said;
 
-	memcpy(expected.answer_nonce, edge->heard.answer_nonce, sizeof(expected.answer_nonce));
+	expected.answer_nonce = edge->heard.answer_nonce;
+	expected.wants_table = edge->heard.wants_table;
 	if (edge->kind == RN_EDGE_JOIN)
 		memcpy(expected.run, edge->heard.run, sizeof(expected.run));
 	return verify(edge->mesh, &expected, RN_ANSWER, &edge->heard);
 }
 
 /* The ask of a join is bound to no run, so only this shows that it was not replayed. */
-int rn_auth_confirm(struct rn_edge *edge, u32 patience_ms)
+void rn_auth_confirm(struct rn_edge *edge, struct rn_greeting *confirm)
 {
-	struct rn_greeting confirm = edge->heard;
-
-	confirm.patience_ms = cpu_to_le32(patience_ms);
-	sign(edge->mesh, &confirm, RN_CONFIRM);
-	return rn_edge_send(edge, &confirm, sizeof(confirm), NULL, 0);
+	*confirm = edge->heard;
+	sign(edge->mesh, confirm, RN_CONFIRM);
 }
 
 int rn_auth_check_confirm(struct rn_edge *edge, const struct rn_greeting *confirm)
 {
 	struct rn_greeting expected = edge->said;
 
-	expected.patience_ms = confirm->patience_ms;
 	return verify(edge->mesh, &expected, RN_CONFIRM, confirm);
 }

@@ -3,6 +3,7 @@
 #include <linux/slab.h>
 
 #include "base/module.h"
+#include "direct/hub.h"
 #include "mesh/mesh.h"
 
 /* Unauthenticated opens that may wait, beyond the two that each rank may have. */
@@ -37,25 +38,85 @@ static int opened(struct rn_channel *channel, const void *data, u32 len)
 	return 0;
 }
 
+static void push(struct rn_mesh *mesh, struct rn_record *record)
+{
+	lockdep_assert_held(&mesh->news_lock);
+	if (mesh->established)
+		rn_queue_push(&mesh->object->queue, record);
+	else
+		list_add_tail(&record->node, &mesh->early);
+}
+
+/* The end of the handshake is the reader's first record, though other ranks may be ahead. */
+void rn_edge_tell_reader(struct rn_mesh *mesh, struct rn_record *event)
+{
+	struct rn_record *record, *next;
+
+	spin_lock_bh(&mesh->news_lock);
+	mesh->established |= event->head.type == RDMANODE_ESTABLISHED;
+	push(mesh, event);
+	if (mesh->established) {
+		list_for_each_entry_safe(record, next, &mesh->early, node)
+			push(mesh, record);
+		INIT_LIST_HEAD(&mesh->early);
+	}
+	spin_unlock_bh(&mesh->news_lock);
+}
+
+/* A rank sends on one channel only, as credit must go back where it came from. */
+static bool pass_to_reader(struct rn_edge *edge, struct rn_peer *peer, struct rn_record *record)
+{
+	if (record->head.type != RDMANODE_MESSAGE ||
+	    (READ_ONCE(peer->from) != edge->channel && cmpxchg(&peer->from, NULL, edge->channel)))
+		return false;
+	record->head.rank = edge->rank;
+	push(edge->mesh, record);
+	return true;
+}
+
 static void deliver(struct rn_channel *channel, struct rn_record *record)
+{
+	struct rn_edge *edge = lock_news(channel);
+
+	if (edge->peer && pass_to_reader(edge, edge->peer, record)) {
+		spin_unlock(&edge->mesh->news_lock);
+		return;
+	}
+	list_add_tail(&record->node, &edge->inbox);
+	publish(edge);
+}
+
+/* Messages may have followed the answer before it was checked. */
+int rn_edge_give_to_reader(struct rn_edge *edge, struct rn_peer *peer)
+{
+	struct rn_record *record, *next;
+	int err = 0;
+
+	spin_lock_bh(&edge->mesh->news_lock);
+	list_for_each_entry_safe(record, next, &edge->inbox, node) {
+		list_del(&record->node);
+		if (!pass_to_reader(edge, peer, record)) {
+			rn_record_free(record);
+			err = -EPROTO;
+		}
+	}
+	edge->peer = peer;
+	spin_unlock_bh(&edge->mesh->news_lock);
+	return err;
+}
+
+static int signal(struct rn_channel *channel, const void *body, u32 len)
 {
 	struct rn_edge *edge = channel->context;
 
-	if (edge->for_reader && record->head.type == RDMANODE_MESSAGE) {
-		record->head.rank = edge->rank;
-		rn_queue_push(&edge->mesh->object->queue, record);
-		return;
-	}
-	lock_news(channel);
-	list_add_tail(&record->node, &edge->inbox);
-	publish(edge);
+	return rn_hub_signal(READ_ONCE(edge->hub), channel, body, len);
 }
 
 static void writable(struct rn_channel *channel)
 {
 	struct rn_edge *edge = channel->context;
 
-	if (edge->outgoing)
+	if (edge->kind == RN_EDGE_DATA)
 		rn_queue_stir(&edge->mesh->object->queue);
 }
 
@@ -66,18 +127,17 @@ static void ended(struct rn_channel *channel, const struct rdmanode_status *stat
 
 	edge->ended = true;
 	edge->status = *status;
-	edge->has_notice = len >= sizeof(edge->notice);
+	edge->has_notice = len >= offsetof(struct rn_notice, missing);
 	if (edge->has_notice)
-		memcpy(&edge->notice, data, sizeof(edge->notice));
+		memcpy(&edge->notice, data, min_t(u32, len, sizeof(edge->notice)));
 	publish(edge);
-	/* A writer that waits for this rank must learn that it has left. */
-	writable(channel);
 }
 
 static const struct rn_channel_ops ops = {
 	.opened = opened,
 	.deliver = deliver,
 	.writable = writable,
+	.signal = signal,
 	.ended = ended,
 };
 
@@ -94,18 +154,19 @@ static struct rn_edge *create(struct rn_mesh *mesh, enum rn_edge_kind kind, gfp_
 	return edge;
 }
 
-struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank)
+/* It leaves with the next flush. */
+struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank, u32 rail)
 {
 	struct rn_edge *edge = create(mesh, kind, GFP_KERNEL);
 	struct rn_open_args args = {
 		.ops = &ops,
 		.context = edge,
-		.host = rn_mesh_address(mesh, rank),
+		.host = rn_rail_address(mesh, rank, rail),
 		.name = mesh->join.server.name,
 		.terms = kind == RN_EDGE_DATA ? mesh->data_terms : mesh->server.terms,
 		.uid = RN_ANY_UID,
 		.timeout_ms = RDMANODE_FOREVER,
-		.more = kind != RN_EDGE_JOIN,
+		.more = true,
 		.len = sizeof(edge->said),
 	};
 	struct rn_channel *channel;
@@ -115,10 +176,12 @@ struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 r
 		return ERR_PTR(-ENOMEM);
 	edge->outgoing = true;
 	edge->rank = rank;
-	rn_auth_ask(edge);
+	rn_auth_ask(edge, rail);
 	args.data = &edge->said;
+	if (rail || !mesh->routed)
+		args.local = rn_rail_own(mesh, rail);
 	if (kind != RN_EDGE_JOIN)
-		rn_name_make(&args.name, RN_SPACE_RANK, mesh->table[rank].id, RN_ID_SIZE);
+		rn_name_make(&args.name, RN_SPACE_RANK, mesh->table->members[rank].id, RN_ID_SIZE);
 
 	channel = rn_channel_open(mesh->owner, &args);
 	if (IS_ERR(channel)) {
@@ -126,6 +189,8 @@ struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 r
 		return ERR_CAST(channel);
 	}
 	edge->channel = channel;
+	mesh->unflushed = true;
+	mesh->opening += kind != RN_EDGE_JOIN;
 	list_add_tail(&edge->node, &mesh->edges);
 	return edge;
 }
@@ -192,20 +257,16 @@ int rn_edge_send(struct rn_edge *edge, const void *head, u32 head_len, const voi
 }
 
 /* Frees the edge. The peer is told @why, if there is one. */
-void rn_edge_close(struct rn_edge *edge, const struct rdmanode_status *why)
+void rn_edge_close(struct rn_edge *edge, const struct rn_verdict *why)
 {
+	struct rn_branch *branch = rn_edge_branch(edge);
 	struct rn_mesh *mesh = edge->mesh;
-	struct rn_notice notice = {};
+	struct rn_notice notice;
 
 	lockdep_assert_held(&mesh->lock);
-	if (why) {
-		notice.reason = cpu_to_le32(rn_reason(-why->error));
-		notice.cause = cpu_to_le32(rn_reason(-why->cause));
-		notice.phase = cpu_to_le32(why->phase);
-		notice.rank = cpu_to_le32(why->rank);
-		notice.reporter = cpu_to_le32(why->reporter);
-	}
-	rn_channel_close(edge->channel, &notice, why ? sizeof(notice) : 0);
+	if (branch && branch->edge == edge)
+		branch->edge = NULL;
+	rn_channel_close(edge->channel, &notice, why ? rn_notice_make(&notice, why) : 0);
 	rn_channel_put(edge->channel);
 
 	spin_lock_bh(&mesh->news_lock);
@@ -220,12 +281,12 @@ void rn_edge_close(struct rn_edge *edge, const struct rdmanode_status *why)
 /* Turns a stranger away, at no cost to the mesh. */
 void rn_edge_refuse(struct rn_edge *edge, int err)
 {
-	struct rdmanode_status why = rn_mesh_blame(edge->mesh, err, le32_to_cpu(edge->heard.from));
+	struct rn_verdict why = rn_mesh_blame(edge->mesh, err, le32_to_cpu(edge->heard.from));
 
 	rn_edge_close(edge, &why);
 }
 
-void rn_edge_close_all(struct rn_mesh *mesh, const struct rdmanode_status *why)
+void rn_edge_close_all(struct rn_mesh *mesh, const struct rn_verdict *why)
 {
 	struct rn_edge *edge, *next;
 
@@ -238,51 +299,54 @@ void rn_edge_close_all(struct rn_mesh *mesh, const struct rdmanode_status *why)
 	}
 }
 
+/* One piece of news: a greeting, a message or, with neither, the end. */
 struct news {
+	struct rn_edge *edge;
 	bool greeted;
-	bool ended;
-	struct list_head messages;
+	struct rn_record *message;
 };
 
-static struct rn_edge *next_news(struct rn_mesh *mesh, struct news *news)
+static struct news next_news(struct rn_mesh *mesh)
 {
-	struct rn_edge *edge;
+	struct rn_edge *edge, *next;
+	struct news news = {};
 
 	spin_lock_bh(&mesh->news_lock);
 	list_splice_tail_init(&mesh->arrivals, &mesh->edges);
-	edge = list_first_entry_or_null(&mesh->news, struct rn_edge, news);
-	if (edge) {
-		list_del_init(&edge->news);
-		INIT_LIST_HEAD(&news->messages);
-		list_splice_init(&edge->inbox, &news->messages);
-		news->greeted = edge->greeted;
-		news->ended = edge->ended;
-		edge->greeted = false;
+	list_for_each_entry_safe(edge, next, &mesh->news, news) {
+		if (edge->greeted) {
+			news.greeted = true;
+			edge->greeted = false;
+		} else if (!list_empty(&edge->inbox)) {
+			news.message = list_first_entry(&edge->inbox, struct rn_record, node);
+			list_del(&news.message->node);
+		} else {
+			list_del_init(&edge->news);
+			if (!edge->ended)
+				continue;
+		}
+		news.edge = edge;
+		break;
 	}
 	spin_unlock_bh(&mesh->news_lock);
-	return edge;
+	return news;
 }
 
 /* Handles each edge's news in the order in which it happened. */
 void rn_edge_run_news(struct rn_mesh *mesh)
 {
-	struct rn_record *message;
-	struct rn_edge *edge;
-	struct news news;
-
 	/* Bounded, so that a flood of strangers cannot keep the lock from the rank's own calls. */
 	for (int budget = 256; budget--;) {
-		bool open;
+		struct news news = next_news(mesh);
 
-		edge = next_news(mesh, &news);
-		if (!edge)
+		if (!news.edge)
 			return;
-		open = !news.greeted || rn_edge_greeted(edge);
-		list_for_each_entry(message, &news.messages, node)
-			open = open && rn_edge_message(edge, message);
-		rn_record_free_all(&news.messages);
-		if (open && news.ended)
-			rn_edge_ended(edge);
+		if (news.greeted)
+			rn_edge_greeted(news.edge);
+		else if (news.message)
+			rn_edge_message(news.edge, news.message);
+		else
+			rn_edge_ended(news.edge);
 	}
 	queue_work(rn_wq, &mesh->work);
 }

@@ -7,8 +7,6 @@
 #include "base/addr.h"
 #include "mesh/mesh.h"
 
-static const char label[] = "rdmanode endpoints";
-
 static __le32 checksum(const struct rn_endpoint *endpoint)
 {
 	return cpu_to_le32(~crc32_le(~0U, (const u8 *)endpoint, offsetof(struct rn_endpoint, crc)));
@@ -22,8 +20,7 @@ void rn_endpoint_make(struct rn_mesh *mesh)
 	endpoint->version = cpu_to_le32(RN_MESH_VERSION);
 	endpoint->rank = cpu_to_le32(mesh->rank);
 	endpoint->size = cpu_to_le32(mesh->size);
-	memcpy(endpoint->member.ip, mesh->home.ip, sizeof(endpoint->member.ip));
-	memcpy(endpoint->member.id, mesh->server.name.bytes, sizeof(endpoint->member.id));
+	endpoint->member = mesh->self;
 	get_random_bytes(endpoint->secret, sizeof(endpoint->secret));
 	endpoint->crc = checksum(endpoint);
 }
@@ -52,7 +49,7 @@ static int check_place(const struct rn_mesh *mesh, const struct rn_endpoint *end
 	if (rank == mesh->rank && memcmp(endpoint, &mesh->endpoint, sizeof(*endpoint)))
 		return -ESTALE;
 	/* A rank that gave loopback can be reached from its own host alone. */
-	rn_addr_from_wire(&addr, endpoint->member.ip, 0);
+	rn_addr_from_wire(&addr, endpoint->member.rails[0], 0);
 	if (rn_addr_is_loopback(&addr) != rn_addr_is_loopback(&mesh->home))
 		return -EADDRNOTAVAIL;
 	return 0;
@@ -74,7 +71,7 @@ static int fill_table(struct rn_mesh *mesh, const struct rn_endpoint *endpoints,
 		err = check_place(mesh, &endpoints[i], rank);
 		if (err)
 			return err;
-		mesh->table[rank] = endpoints[i].member;
+		mesh->table->members[rank] = endpoints[i].member;
 		memcpy(secrets[rank], endpoints[i].secret, sizeof(*secrets));
 	}
 	for (*culprit = 0; *culprit < mesh->size; ++*culprit)
@@ -93,16 +90,23 @@ int rn_endpoint_gather(struct rn_mesh *mesh, const struct rn_endpoint *endpoints
 	int err;
 
 	lockdep_assert_held(&mesh->lock);
-	if (!secrets)
-		return -ENOMEM;
-	err = fill_table(mesh, endpoints, count, secrets, culprit);
-	err = err ?: rn_auth_set_key(mesh, secrets, len, label, sizeof(label) - 1);
+	mesh->table = rn_table_create(mesh->owner, mesh->size);
+	err = secrets && mesh->table ? fill_table(mesh, endpoints, count, secrets, culprit) :
+				       -ENOMEM;
+	/* Ranks that were given different tables get different keys. */
+	err = err   ?:
+		      rn_auth_set_key(mesh, secrets, len, mesh->table->members,
+				      mesh->size * sizeof(struct rn_member));
 	kvfree_sensitive(secrets, len);
+	if (!err) {
+		memcpy(mesh->run, mesh->table->members[0].id, sizeof(mesh->run));
+		err = rn_mesh_share_table(mesh);
+	}
 	if (err) {
-		memset(mesh->table, 0, mesh->size * sizeof(*mesh->table));
+		rn_table_put(mesh->table);
+		mesh->table = NULL;
 		return err;
 	}
-	memcpy(mesh->run, mesh->table[0].id, sizeof(mesh->run));
 	rn_mesh_move(mesh, RN_MESH_GATHERED);
 	return 0;
 }

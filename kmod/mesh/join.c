@@ -1,28 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The second way in, as a rank other than the root sees it; and the table's way down the tree. */
-#include <linux/random.h>
-
-#include "base/module.h"
 #include "mesh/mesh.h"
 
-#define MIN_BACKOFF_MS 4U
-#define MAX_BACKOFF_MS 500U
+/* The most entries of the table in one message. */
+#define TABLE_PART 8192U
+
+static_assert(sizeof(struct rn_control) + TABLE_PART * sizeof(struct rn_member) <=
+	      RDMANODE_MAX_MESSAGE);
 
 void rn_join_knock(struct rn_mesh *mesh)
 {
-	struct rn_edge *edge = rn_edge_open(mesh, RN_EDGE_JOIN, 0);
+	struct rn_edge *edge = rn_edge_open(mesh, RN_EDGE_JOIN, 0, 0);
 
 	if (IS_ERR(edge))
 		rn_mesh_fail(mesh, PTR_ERR(edge), mesh->rank);
-}
-
-void rn_join_retry(struct work_struct *work)
-{
-	struct rn_mesh *mesh = container_of(work, struct rn_mesh, join.retry.work);
-
-	guard(mutex)(&mesh->lock);
-	if (mesh->state == RN_MESH_JOINING)
-		rn_join_knock(mesh);
 }
 
 /* Whether a root that is starting, or about to, could be behind this. */
@@ -46,73 +37,79 @@ static bool may_pass(const struct rdmanode_status *status, u32 rank)
 	}
 }
 
-void rn_join_refused(struct rn_mesh *mesh, const struct rdmanode_status *status)
+void rn_join_refused(struct rn_mesh *mesh, const struct rn_verdict *verdict)
 {
-	u32 ms = clamp(2 * mesh->join.backoff_ms, MIN_BACKOFF_MS, MAX_BACKOFF_MS);
-
-	if (!may_pass(status, mesh->rank)) {
-		rn_mesh_end(mesh, status);
+	if (!may_pass(&verdict->status, mesh->rank)) {
+		rn_mesh_end(mesh, verdict);
 		return;
 	}
-	mesh->join.last_err = -status->error;
-	mesh->join.backoff_ms = ms;
-	queue_delayed_work(rn_wq, &mesh->join.retry,
-			   msecs_to_jiffies(ms / 2 + get_random_u32() % (ms / 2)));
+	mesh->join.last_err = -verdict->status.error;
+	rn_mesh_retry_later(mesh);
 }
 
 int rn_join_answered(struct rn_edge *edge)
 {
 	struct rn_mesh *mesh = edge->mesh;
-	long left = clamp_t(long, mesh->deadline - jiffies, 0, msecs_to_jiffies(INT_MAX));
+	struct rn_confirm confirm = {
+		.member = mesh->self,
+		.size = cpu_to_le32(mesh->size),
+		.patience_ms = cpu_to_le32(rn_alarm_left_ms(mesh, RN_ALARM_DEADLINE)),
+		.routed = cpu_to_le32(mesh->routed),
+	};
 
-	mesh->join.present = 1;
+	mesh->join.confirmed = true;
 	memcpy(mesh->run, edge->heard.run, sizeof(mesh->run));
-	return rn_auth_confirm(edge, jiffies_to_msecs(left));
+	rn_auth_confirm(edge, &confirm.greeting);
+	return rn_edge_send(edge, &confirm, sizeof(confirm), NULL, 0);
 }
 
 /* Once the root has answered, it is the one that knows who is missing, and it tells us first. */
-struct rdmanode_status rn_join_timeout(const struct rn_mesh *mesh)
+struct rn_verdict rn_join_timeout(const struct rn_mesh *mesh)
 {
-	struct rdmanode_status status;
+	struct rn_verdict verdict;
 
-	if (mesh->join.present)
+	if (mesh->join.confirmed)
 		return rn_mesh_blame(mesh, -ETIMEDOUT, RDMANODE_NO_RANK);
-	status = rn_mesh_blame(mesh, -ETIMEDOUT, 0);
-	status.cause = -mesh->join.last_err;
-	return status;
+	verdict = rn_mesh_blame(mesh, -ETIMEDOUT, 0);
+	verdict.status.cause = -mesh->join.last_err;
+	return verdict;
 }
 
-/* The tree is binomial, and so lies on the barrier's channels: a parent lacks the top bit. */
-static bool is_parent(u32 parent, u32 child)
+/* Our parent has the table. If this host has it too, it need not be sent. */
+void rn_join_find_table(struct rn_mesh *mesh)
 {
-	return child && parent == child - rounddown_pow_of_two(child);
+	u8 id[RN_MAC_SIZE];
+
+	if (!rn_auth_derive(mesh, "table", 0, id))
+		mesh->table = rn_table_find(mesh->owner, id, mesh->size);
 }
 
-/* Sends the table on a channel that has just opened, if it leads to a child. */
-int rn_join_pass_table(struct rn_edge *edge)
+int rn_join_pass_table(struct rn_branch *child)
 {
-	struct rn_control head = { .type = cpu_to_le32(RN_CONTROL_TABLE) };
-	struct rn_mesh *mesh = edge->mesh;
+	struct rn_mesh *mesh = child->edge->mesh;
+	int err = 0;
 
-	if (!mesh->join.used || edge->kind != RN_EDGE_CONTROL || !is_parent(mesh->rank, edge->rank))
-		return 0;
-	memcpy(head.run, mesh->run, sizeof(head.run));
-	return rn_edge_send(edge, &head, sizeof(head), mesh->table,
-			    mesh->size * sizeof(*mesh->table));
+	for (u32 at = 0; at < mesh->size && !err; at += TABLE_PART)
+		err = rn_tree_send(child, RN_CONTROL_TABLE, &mesh->call, mesh->table->members + at,
+				   min(mesh->size - at, TABLE_PART) * sizeof(struct rn_member));
+	return err;
 }
 
-int rn_join_take_table(struct rn_edge *edge, struct rn_record *message)
+int rn_join_take_table(struct rn_mesh *mesh, struct rn_record *message)
 {
-	struct rn_mesh *mesh = edge->mesh;
-	u32 len = mesh->size * sizeof(*mesh->table);
+	u32 count = min(mesh->size - mesh->join.present, TABLE_PART);
+	u32 len = count * sizeof(struct rn_member);
 
-	if (mesh->state != RN_MESH_JOINING || !is_parent(edge->rank, mesh->rank) ||
+	if (mesh->state != RN_MESH_JOINING || (mesh->table && mesh->table->places) ||
 	    message->head.len != sizeof(struct rn_control) + len)
 		return -EPROTO;
-	rn_record_get(message, sizeof(struct rn_control), mesh->table, len);
-	for (u32 rank = 0; rank < mesh->size; rank++)
-		if (!rn_mesh_knows(mesh, rank))
+	mesh->table = mesh->table ?: rn_table_create(mesh->owner, mesh->size);
+	if (!mesh->table)
+		return -ENOMEM;
+	rn_record_get(message, sizeof(struct rn_control), mesh->table->members + mesh->join.present,
+		      len);
+	for (; count; count--)
+		if (!rn_mesh_knows(mesh, mesh->join.present++))
 			return -EPROTO;
-	rn_mesh_connect(mesh);
-	return 0;
+	return mesh->join.present == mesh->size ? rn_mesh_share_table(mesh) : 0;
 }

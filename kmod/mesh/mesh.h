@@ -3,30 +3,57 @@
 #ifndef RN_MESH_H
 #define RN_MESH_H
 
-#include <linux/log2.h>
-
 #include "channel/channel.h"
-#include "mesh/wire.h"
+#include "mesh/table.h"
 #include "queue/object.h"
 
-#define RN_MAX_ROUNDS const_ilog2(RDMANODE_MAX_RANKS)
+/* How long a verdict is held back, at most, for a better one. */
+#define RN_GRACE_MS 500
 
 enum rn_mesh_state {
 	RN_MESH_NEW,
 	RN_MESH_GATHERED,
 	RN_MESH_JOINING, /* until the table is here */
 	RN_MESH_CONNECTING, /* until our own channels are open */
-	RN_MESH_MEETING, /* barrier 0: until everyone's are */
+	RN_MESH_MEETING, /* collective 0: until everyone's are */
 	RN_MESH_READY,
-	RN_MESH_BARRIER,
+	RN_MESH_COLLECTING,
 	RN_MESH_ENDED,
 };
 
 enum rn_edge_state {
 	RN_EDGE_OPENING,
+	RN_EDGE_MISSED, /* its rank's server was not there */
 	RN_EDGE_ASKED, /* by a stranger, so far */
 	RN_EDGE_ANSWERED, /* a join that is not yet confirmed */
 	RN_EDGE_UP,
+};
+
+enum rn_alarm {
+	RN_ALARM_RETRY,
+	RN_ALARM_VERDICT,
+	RN_ALARM_WARNING, /* shortly before the deadline: time to find out who is missing */
+	RN_ALARM_CUTOFF, /* of the roll call */
+	RN_ALARM_DEADLINE,
+	RN_ALARMS,
+};
+
+/* How a mesh ends. */
+struct rn_verdict {
+	struct rdmanode_status status;
+	struct rdmanode_missing missing;
+};
+
+/*
+ * A rank that has a data channel with this one, or two if both opened at once. Each end sends on
+ * the first that it had. Readers and writers take no lock, so all of this lasts until release.
+ */
+struct rn_peer {
+	struct rn_channel *channels[2]; /* by rn_edge.outgoing */
+	struct rn_channel *to;
+	struct rn_channel *from;
+	bool left;
+	u32 edges; /* that have not ended; the mesh's lock guards this */
 };
 
 /* One channel of the mesh. It is freed when it closes. */
@@ -38,9 +65,14 @@ struct rn_edge {
 	enum rn_edge_kind kind;
 	bool outgoing;
 	bool held; /* its ask came before we had the key */
-	bool for_reader; /* its messages go to the descriptor */
+	bool routed; /* as the confirm said */
 	u32 rank;
+	unsigned long missed_at;
 	struct rn_greeting said;
+
+	/* Once these are set, messages and signals no longer pass through the mesh's work. */
+	struct rn_peer *peer;
+	struct rn_hub *hub;
 
 	/* The channel's callbacks fill these in under mesh.news_lock, each once but @inbox. */
 	struct list_head news;
@@ -53,24 +85,18 @@ struct rn_edge {
 	struct rn_notice notice;
 };
 
-/* Round k of a barrier tells rank + 2^k, and hears from rank - 2^k. */
-struct rn_round {
-	struct rn_edge *out; /* NULL once that rank has left */
-	u64 heard;
-	bool in_seen;
-	bool in_left;
-};
-
-/* The references last until release, so that readers and writers need no lock. */
-struct rn_peer {
-	struct rn_channel *to;
-	struct rn_channel *from;
-	bool sending; /* @from has not ended; the mesh's lock guards this */
+/* A neighbour in the tree. */
+struct rn_branch {
+	struct rn_edge *edge; /* while it is up */
+	struct rn_record *token; /* from a child, for the collective that is next to complete */
+	u32 rank;
+	bool left;
+	bool answered; /* the roll call */
 };
 
 /*
- * The protocol runs in @work and in commands, under @lock. Channel callbacks only leave news
- * for @work, so they never hold one trunk's lock while wanting another's.
+ * The protocol runs in @work, in @timer and in commands, under @lock. Channel callbacks only leave
+ * news for @work, so they never hold one trunk's lock while wanting another's.
  */
 struct rn_mesh {
 	/* Constant. */
@@ -78,49 +104,72 @@ struct rn_mesh {
 	struct rn_owner *owner;
 	u32 rank;
 	u32 size;
-	u32 nr_rounds;
 	struct rn_terms data_terms;
-	struct rn_peer *peers;
 	struct crypto_shash *hmac;
 	struct pid *process;
+	struct rn_member self;
+	struct rdmanode_addr home; /* the root's host, or our first rail; it gives the scope */
+	bool routed; /* routing picks the source address on the first rail */
+	bool sub;
+
+	/* Their own locks guard these. */
+	struct xarray peers;
+	struct xarray wanted; /* ranks that a reader or a writer needs a channel to */
 
 	struct mutex lock; /* guards the rest, down to @news_lock */
 	enum rn_mesh_state state;
+	bool lazy;
+	bool unflushed; /* opens and accepts wait for a flush, to share packets */
 	struct rn_server server;
 	struct list_head edges;
 	u32 opening;
-	bool answered; /* accepts wait for a flush, to share packets */
+	u32 backoff_ms;
 	u8 run[RN_ID_SIZE];
-	struct rn_member *table;
-	struct rdmanode_addr home; /* the root's host, or with endpoints our own */
+	struct rn_table *table;
 	struct rn_endpoint endpoint;
-	struct rdmanode_status
-		suspect; /* the verdict, unless a better one comes before the alarm */
-	struct rdmanode_status outcome;
-	unsigned long deadline;
-	unsigned long alarm; /* the deadline, or sooner */
-	struct rn_record *done; /* the event for what is under way */
+	struct rn_verdict suspect; /* unless a better one comes before the alarm */
+	struct rn_verdict outcome;
+	unsigned long alarms; /* those that are set */
+	unsigned long due[RN_ALARMS];
+	bool wound; /* @timer is to run */
+	unsigned long wound_for;
+
+	struct xarray hubs;
+	struct rn_link_path *loops[RDMANODE_MAX_RAILS];
+
+	struct rn_branch parent;
+	struct rn_branch *children;
+	struct rn_branch *children_end;
 
 	u64 sequence;
-	u32 round;
-	bool token_sent;
-	struct rn_round rounds[RN_MAX_ROUNDS];
+	struct rn_call call;
+	void *gift; /* our own part of the token */
+	bool passed; /* the token has gone up */
+	struct rn_record *done; /* the event for what is under way */
+
+	struct {
+		bool called;
+		bool answered;
+		enum rdmanode_phase phase;
+		struct rdmanode_missing missing;
+	} roll;
 
 	struct {
 		bool used;
 		u64 generation;
 		struct rn_server server; /* the root registers it; the others open its name */
-		u32 present;
-		u32 backoff_ms;
+		bool confirmed;
+		u32 present; /* entries of the table */
 		int last_err;
 		u32 wrong_key_rank;
-		struct delayed_work retry;
 	} join;
 
 	spinlock_t news_lock; /* guards the rest of this paragraph */
 	struct list_head news;
 	struct list_head arrivals;
 	u32 strangers;
+	bool established;
+	struct list_head early; /* records for the reader that came before that */
 
 	struct work_struct work;
 	struct delayed_work timer;
@@ -129,73 +178,138 @@ struct rn_mesh {
 
 /* mesh.c */
 struct rn_mesh *rn_mesh_create(struct rn_object *object, u32 rank, u32 size, u32 max_message);
+int rn_mesh_serve(struct rn_mesh *mesh);
 void rn_mesh_destroy(struct rn_mesh *mesh);
-int rn_mesh_start(struct rn_mesh *mesh, enum rdmanode_record_type event, s32 timeout_ms);
 void rn_mesh_move(struct rn_mesh *mesh, enum rn_mesh_state state);
-void rn_mesh_hasten(struct rn_mesh *mesh, u32 ms);
+int rn_mesh_prepare(struct rn_mesh *mesh, u32 flags, s32 timeout_ms);
+int rn_mesh_share_table(struct rn_mesh *mesh);
 void rn_mesh_connect(struct rn_mesh *mesh);
+void rn_mesh_retry_later(struct rn_mesh *mesh);
 void rn_mesh_advance(struct rn_mesh *mesh);
-struct rdmanode_addr rn_mesh_address(const struct rn_mesh *mesh, u32 rank);
-struct rdmanode_status rn_mesh_blame(const struct rn_mesh *mesh, int err, u32 rank);
-void rn_mesh_end(struct rn_mesh *mesh, const struct rdmanode_status *status);
+
+/* alarm.c */
+void rn_alarm_ring(struct work_struct *work);
+void rn_alarm_by(struct rn_mesh *mesh, enum rn_alarm alarm, unsigned long when);
+void rn_alarm_in(struct rn_mesh *mesh, enum rn_alarm alarm, u32 ms);
+u32 rn_alarm_left_ms(const struct rn_mesh *mesh, enum rn_alarm alarm);
+void rn_alarm_warn(struct rn_mesh *mesh, u32 ms);
+
+/* failure.c */
+struct rn_verdict rn_mesh_blame(const struct rn_mesh *mesh, int err, u32 rank);
+struct rn_verdict rn_mesh_blame_all(const struct rn_mesh *mesh, int err,
+				    const struct rdmanode_missing *missing);
+void rn_mesh_end(struct rn_mesh *mesh, const struct rn_verdict *verdict);
 void rn_mesh_fail(struct rn_mesh *mesh, int err, u32 rank);
+u32 rn_notice_make(struct rn_notice *notice, const struct rn_verdict *verdict);
+void rn_edge_ended(struct rn_edge *edge);
+void rn_edge_retry_all(struct rn_mesh *mesh);
 
 /* edge.c: channels, and the news that they leave. */
-struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank);
+struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank, u32 rail);
 int rn_edge_request(struct rn_mesh *mesh, enum rn_edge_kind kind, struct rn_channel *channel,
 		    const void *data, u32 len);
 void rn_edge_set_up(struct rn_edge *edge);
+int rn_edge_give_to_reader(struct rn_edge *edge, struct rn_peer *peer);
+void rn_edge_tell_reader(struct rn_mesh *mesh, struct rn_record *event);
 int rn_edge_send(struct rn_edge *edge, const void *head, u32 head_len, const void *rest, u32 len);
-void rn_edge_close(struct rn_edge *edge, const struct rdmanode_status *why);
+void rn_edge_close(struct rn_edge *edge, const struct rn_verdict *why);
 void rn_edge_refuse(struct rn_edge *edge, int err);
-void rn_edge_close_all(struct rn_mesh *mesh, const struct rdmanode_status *why);
+void rn_edge_close_all(struct rn_mesh *mesh, const struct rn_verdict *why);
 void rn_edge_run_news(struct rn_mesh *mesh);
 
-/* protocol.c: what the news means. Each returns false if it closed the edge. */
-bool rn_edge_greeted(struct rn_edge *edge);
-bool rn_edge_message(struct rn_edge *edge, struct rn_record *message);
-void rn_edge_ended(struct rn_edge *edge);
+/* protocol.c: what the news means. Either of the first two may close the edge. */
+void rn_edge_greeted(struct rn_edge *edge);
+void rn_edge_message(struct rn_edge *edge, struct rn_record *message);
+struct rn_branch *rn_edge_branch(struct rn_edge *edge);
+int rn_tree_send(struct rn_branch *branch, enum rn_control_type type, const struct rn_call *call,
+		 const void *body, u32 len);
 
 /* auth.c */
 int rn_auth_set_key(struct rn_mesh *mesh, const void *secret, size_t len, const void *label,
 		    u32 label_len);
-void rn_auth_ask(struct rn_edge *edge);
+int rn_auth_derive(struct rn_mesh *mesh, const char *purpose, u64 serial, u8 *out);
+void rn_auth_ask(struct rn_edge *edge, u32 rail);
 int rn_auth_check_ask(struct rn_edge *edge);
 int rn_auth_answer(struct rn_edge *edge);
 int rn_auth_check_answer(struct rn_edge *edge);
-int rn_auth_confirm(struct rn_edge *edge, u32 patience_ms);
+void rn_auth_confirm(struct rn_edge *edge, struct rn_greeting *confirm);
 int rn_auth_check_confirm(struct rn_edge *edge, const struct rn_greeting *confirm);
 
-/* barrier.c */
-u32 rn_barrier_target(const struct rn_mesh *mesh, u32 round);
-u32 rn_barrier_source(const struct rn_mesh *mesh, u32 round);
-int rn_barrier_round(const struct rn_mesh *mesh, u32 from, u32 to);
-int rn_barrier_token(struct rn_edge *edge, const struct rn_control *token);
-bool rn_barrier_advance(struct rn_mesh *mesh);
+/* peer.c: data channels. */
+struct rn_channel *rn_peer_channel_to(struct rn_mesh *mesh, u32 rank);
+int rn_peer_open(struct rn_mesh *mesh, u32 rank);
+int rn_peer_open_share(struct rn_mesh *mesh);
+void rn_peer_open_wanted(struct rn_mesh *mesh);
+int rn_peer_add(struct rn_edge *edge);
+bool rn_peer_is_sending(struct rn_mesh *mesh, u32 rank);
+int rn_peer_drop(struct rn_edge *edge, bool left);
+void rn_peer_free_all(struct rn_mesh *mesh);
+
+/* rail.c: addresses, and the channels that carry QP connections. */
+int rn_rail_choose(struct rn_mesh *mesh, struct rdmanode_addr *given, bool find);
+struct rdmanode_addr rn_rail_address(const struct rn_mesh *mesh, u32 rank, u32 rail);
+struct rdmanode_addr rn_rail_own(const struct rn_mesh *mesh, u32 rail);
+int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **loop);
+struct rn_hub *rn_rail_hub(struct rn_mesh *mesh, u32 rank, u32 rail, bool asker);
+int rn_rail_add(struct rn_edge *edge);
+void rn_rail_end_all(struct rn_mesh *mesh, const struct rdmanode_status *why);
+void rn_rail_free_all(struct rn_mesh *mesh);
+
+/* collective.c */
+int rn_collective_enter(struct rn_mesh *mesh, enum rdmanode_phase phase,
+			const struct rdmanode_cmd_collect *args, void *gift);
+int rn_collective_token(struct rn_branch *child, struct rn_record *token);
+int rn_collective_release(struct rn_mesh *mesh, struct rn_record *release);
+void rn_collective_advance(struct rn_mesh *mesh);
+
+/* roll.c: who is missing. */
+void rn_missing_add(struct rdmanode_missing *missing, u32 rank);
+void rn_missing_write(struct rn_missing *wire, const struct rdmanode_missing *missing);
+void rn_missing_merge(struct rdmanode_missing *missing, const struct rn_missing *wire, u32 size);
+void rn_roll_call(struct rn_mesh *mesh, struct rn_branch *caller, u32 phase, u32 left_ms);
+int rn_roll_answered(struct rn_branch *child, struct rn_record *message);
+void rn_roll_advance(struct rn_mesh *mesh, bool cut_off);
+void rn_roll_give_up(struct rn_mesh *mesh);
 
 /* endpoint.c */
 void rn_endpoint_make(struct rn_mesh *mesh);
 int rn_endpoint_gather(struct rn_mesh *mesh, const struct rn_endpoint *endpoints, u32 count,
 		       u32 *culprit);
 
+/* sub.c */
+struct rn_mesh *rn_sub_create(struct rn_object *object, struct rn_mesh *whole, const u32 *ranks,
+			      const struct rdmanode_cmd_submesh *args);
+
 /* join.c for every rank, root.c for rank 0 */
-void rn_join_retry(struct work_struct *work);
 void rn_join_knock(struct rn_mesh *mesh);
 int rn_join_answered(struct rn_edge *edge);
-void rn_join_refused(struct rn_mesh *mesh, const struct rdmanode_status *status);
-int rn_join_take_table(struct rn_edge *edge, struct rn_record *message);
-int rn_join_pass_table(struct rn_edge *edge);
-struct rdmanode_status rn_join_timeout(const struct rn_mesh *mesh);
+void rn_join_refused(struct rn_mesh *mesh, const struct rn_verdict *verdict);
+void rn_join_find_table(struct rn_mesh *mesh);
+int rn_join_take_table(struct rn_mesh *mesh, struct rn_record *message);
+int rn_join_pass_table(struct rn_branch *child);
+struct rn_verdict rn_join_timeout(const struct rn_mesh *mesh);
 int rn_root_listen(struct rn_mesh *mesh);
-void rn_root_admit(struct rn_mesh *mesh, u32 rank, const struct rdmanode_addr *host, const u8 *id);
-bool rn_root_asked(struct rn_edge *edge);
-bool rn_root_confirmed(struct rn_edge *edge, struct rn_record *message);
-struct rdmanode_status rn_root_timeout(const struct rn_mesh *mesh);
+void rn_root_admit(struct rn_mesh *mesh, u32 rank, const struct rn_member *member);
+void rn_root_asked(struct rn_edge *edge);
+void rn_root_confirmed(struct rn_edge *edge, struct rn_record *message);
+void rn_root_close_joins(struct rn_mesh *mesh);
+struct rn_verdict rn_root_timeout(const struct rn_mesh *mesh);
+
+static inline void rn_alarm_clear(struct rn_mesh *mesh, enum rn_alarm alarm)
+{
+	__clear_bit(alarm, &mesh->alarms);
+}
+
+static inline bool rn_mesh_is_running(const struct rn_mesh *mesh)
+{
+	return mesh->state == RN_MESH_READY || mesh->state == RN_MESH_COLLECTING;
+}
 
 /* Ids are random, so an entry of zeros is one that has not been filled. */
 static inline bool rn_mesh_knows(const struct rn_mesh *mesh, u32 rank)
 {
-	return rank < mesh->size && memchr_inv(mesh->table[rank].id, 0, RN_ID_SIZE);
+	return mesh->table && rank < mesh->size &&
+	       memchr_inv(mesh->table->members[rank].id, 0, RN_ID_SIZE);
 }
 
 #endif

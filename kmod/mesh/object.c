@@ -3,10 +3,11 @@
 #include <linux/slab.h>
 
 #include "base/addr.h"
+#include "direct/hub.h"
 #include "mesh/mesh.h"
 #include "mesh/object.h"
 
-#define MAX_UNREAD_BARRIERS 1024
+#define MAX_UNREAD 1024
 
 static void release(struct rn_object *object)
 {
@@ -15,27 +16,47 @@ static void release(struct rn_object *object)
 
 static struct rn_channel *channel_to(struct rn_object *object, u32 rank)
 {
-	struct rn_mesh *mesh = object->state;
-	/* Pairs with rn_mesh_move(). */
-	enum rn_mesh_state state = smp_load_acquire(&mesh->state);
-
-	if (rank >= mesh->size)
-		return ERR_PTR(-EINVAL);
-	if (state == RN_MESH_ENDED)
-		return ERR_PTR(-EPIPE);
-	if (state < RN_MESH_READY)
-		return ERR_PTR(-EAGAIN);
-	return mesh->peers[array_index_nospec(rank, mesh->size)].to;
+	return rn_peer_channel_to(object->state, rank);
 }
 
 static struct rn_channel *channel_from(struct rn_object *object, u32 rank)
 {
-	return ((struct rn_mesh *)object->state)->peers[rank].from;
+	struct rn_peer *peer = xa_load(&((struct rn_mesh *)object->state)->peers, rank);
+
+	return READ_ONCE(peer->from);
+}
+
+/* The counters are the sums over all peers. */
+static void describe(struct rn_object *object, struct rdmanode_info *info)
+{
+	struct rn_mesh *mesh = object->state;
+	enum rn_mesh_state state = READ_ONCE(mesh->state);
+	struct rn_peer *peer;
+	unsigned long rank;
+
+	xa_for_each(&mesh->peers, rank, peer) {
+		for (int i = 0; i < ARRAY_SIZE(peer->channels); i++) {
+			struct rn_channel *channel = READ_ONCE(peer->channels[i]);
+
+			if (channel)
+				rn_channel_describe(channel, info);
+		}
+	}
+	info->state = state < RN_MESH_JOINING ? RDMANODE_STATE_IDLE :
+		      state < RN_MESH_READY   ? RDMANODE_STATE_CONNECTING :
+						RDMANODE_STATE_OPEN;
+	rn_addr_from_wire(&info->local, mesh->self.rails[0], mesh->home.scope);
+	info->peer = mesh->home;
+	info->device = RDMANODE_NO_DEVICE;
+	info->port = 0;
+	info->max_message = mesh->data_terms.max_message;
+	info->window = mesh->data_terms.window;
 }
 
 static const struct rn_object_ops ops = {
 	.kind = RDMANODE_MESH,
 	.release = release,
+	.describe = describe,
 	.channel_to = channel_to,
 	.channel_from = channel_from,
 };
@@ -43,28 +64,30 @@ static const struct rn_object_ops ops = {
 int rn_mesh_object_endpoint(struct rn_object *object, union rn_cmd *cmd)
 {
 	struct rdmanode_cmd_endpoint *args = &cmd->endpoint;
-	struct rn_mesh *mesh;
-	int err = rn_addr_check_host(&args->local);
+	struct rn_mesh *mesh = rn_mesh_create(object, args->rank, args->size, args->max_message);
+	int err;
 
-	if (err)
-		return err;
-	if (!rn_addr_is_local(object->owner->net, &args->local))
-		return -EADDRNOTAVAIL;
-	mesh = rn_mesh_create(object, args->rank, args->size, args->max_message);
 	if (IS_ERR(mesh))
 		return PTR_ERR(mesh);
 
 	mutex_lock(&mesh->lock);
-	mesh->home = args->local;
+	/* With no address, it is for this host alone. */
+	err = rn_addr_check_host(args->rails);
+	err = err ?: rn_rail_choose(mesh, args->rails, args->flags & RDMANODE_MESH_FIND_RAILS);
+	mesh->home = args->rails[0];
 	rn_endpoint_make(mesh);
+	err = err ?: rn_mesh_serve(mesh);
 	mutex_unlock(&mesh->lock);
+	if (err) {
+		rn_mesh_destroy(mesh);
+		return err;
+	}
 	memcpy(&args->endpoint, &mesh->endpoint, sizeof(args->endpoint));
 	rn_object_become(object, &ops, mesh);
 	return 0;
 }
 
-static int prepare_join(struct rn_mesh *mesh, const struct rdmanode_cmd_join *args,
-			const void *secret)
+static int prepare_join(struct rn_mesh *mesh, struct rdmanode_cmd_join *args, const void *secret)
 {
 	struct rn_name *job = &mesh->join.server.name;
 	int err = rn_name_make(job, RN_SPACE_JOB, args->job.text, args->job.len);
@@ -72,8 +95,9 @@ static int prepare_join(struct rn_mesh *mesh, const struct rdmanode_cmd_join *ar
 	mesh->home = args->root;
 	mesh->join.used = true;
 	mesh->join.generation = args->generation;
+	err = err ?: rn_rail_choose(mesh, args->rails, args->flags & RDMANODE_MESH_FIND_RAILS);
 	err = err ?: rn_auth_set_key(mesh, secret, args->secret_len, job->bytes, job->len);
-	err = err ?: rn_mesh_start(mesh, RDMANODE_ESTABLISHED, args->timeout_ms);
+	err = err ?: rn_mesh_serve(mesh) ?: rn_mesh_prepare(mesh, args->flags, args->timeout_ms);
 	return err || mesh->rank ? err : rn_root_listen(mesh);
 }
 
@@ -87,14 +111,18 @@ static int join(struct rn_object *object, struct rdmanode_cmd_join *args, const 
 
 	mutex_lock(&mesh->lock);
 	err = prepare_join(mesh, args, secret);
-	/* A command that fails leaves the descriptor blank, with no event to come. */
-	rn_mesh_move(mesh, err ? RN_MESH_ENDED : RN_MESH_JOINING);
-	if (!err) {
+	if (err) {
+		/* A command that fails leaves the descriptor blank, with no event to come. */
+		rn_mesh_move(mesh, RN_MESH_ENDED);
+		mesh->alarms = 0;
+	} else {
+		rn_mesh_move(mesh, RN_MESH_JOINING);
 		rn_object_become(object, &ops, mesh);
 		if (mesh->rank)
 			rn_join_knock(mesh);
 		else
-			rn_root_admit(mesh, 0, &rn_addr_loopback, mesh->server.name.bytes);
+			rn_root_admit(mesh, 0, &mesh->self);
+		rn_mesh_advance(mesh);
 	}
 	mutex_unlock(&mesh->lock);
 
@@ -125,7 +153,7 @@ static int expect(const struct rn_mesh *mesh, enum rn_mesh_state state)
 {
 	if (mesh->state == state)
 		return 0;
-	if (mesh->state == RN_MESH_BARRIER && state == RN_MESH_READY)
+	if (mesh->state == RN_MESH_COLLECTING && state == RN_MESH_READY)
 		return -EBUSY;
 	return mesh->state == RN_MESH_ENDED ? -EPIPE : -EBADFD;
 }
@@ -162,41 +190,165 @@ int rn_mesh_object_handshake(struct rn_object *object, union rn_cmd *cmd)
 
 	guard(mutex)(&mesh->lock);
 	err = expect(mesh, RN_MESH_GATHERED);
-	err = err ?: rn_mesh_start(mesh, RDMANODE_ESTABLISHED, cmd->timed.timeout_ms);
-	if (!err)
+	err = err ?: rn_mesh_prepare(mesh, cmd->flags, cmd->timed.timeout_ms);
+	if (!err) {
 		rn_mesh_connect(mesh);
+		rn_mesh_advance(mesh);
+	}
 	return err;
 }
 
-int rn_mesh_object_barrier(struct rn_object *object, union rn_cmd *cmd)
+static int enter(struct rn_mesh *mesh, enum rdmanode_phase phase,
+		 const struct rdmanode_cmd_collect *args, void *gift)
 {
-	struct rn_mesh *mesh = object->state;
 	int err;
 
 	guard(mutex)(&mesh->lock);
 	err = expect(mesh, RN_MESH_READY);
-	/* Each rank may add one event by leaving; the rest are barriers that nobody has read. */
-	if (!err && READ_ONCE(object->queue.nr_events) > mesh->size + MAX_UNREAD_BARRIERS)
+	/* Each rank may add one event by leaving; the rest are collectives that nobody has read. */
+	if (!err && READ_ONCE(mesh->object->queue.nr_events) > mesh->size + MAX_UNREAD)
 		return -ENOBUFS;
-	err = err ?: rn_mesh_start(mesh, RDMANODE_BARRIER, cmd->timed.timeout_ms);
-	if (!err) {
-		rn_mesh_move(mesh, RN_MESH_BARRIER);
-		rn_mesh_advance(mesh);
+	return err ?: rn_collective_enter(mesh, phase, args, gift);
+}
+
+int rn_mesh_object_barrier(struct rn_object *object, union rn_cmd *cmd)
+{
+	struct rdmanode_cmd_collect args = { .timeout_ms = cmd->timed.timeout_ms };
+
+	return enter(object->state, RDMANODE_PHASE_BARRIER, &args, NULL);
+}
+
+int rn_mesh_object_collect(struct rn_object *object, union rn_cmd *cmd)
+{
+	const struct rdmanode_cmd_collect *args = &cmd->collect;
+	bool all = args->from == RDMANODE_NO_RANK;
+	struct rn_mesh *mesh = object->state;
+	__le32 *gift = NULL;
+	int err;
+
+	if (!all && args->from >= mesh->size)
+		return -EINVAL;
+	if (args->len > RDMANODE_MAX_COLLECTIVE / (all ? mesh->size : 1))
+		return -EMSGSIZE;
+	err = rn_owner_may_queue(object->owner);
+	if (!err && (all || args->from == mesh->rank)) {
+		gift = rn_owner_array(object->owner, sizeof(*gift) + args->len, 1);
+		if (!gift)
+			return -ENOMEM;
+		*gift = cpu_to_le32(mesh->rank);
+		if (copy_from_user(gift + 1, u64_to_user_ptr(args->data), args->len))
+			err = -EFAULT;
 	}
+	err = err   ?:
+		      enter(mesh, all ? RDMANODE_PHASE_ALLGATHER : RDMANODE_PHASE_BROADCAST, args,
+			    gift);
+	if (err)
+		kvfree(gift);
+	return err;
+}
+
+int rn_mesh_object_member(struct rn_object *object, union rn_cmd *cmd)
+{
+	struct rdmanode_cmd_member *args = &cmd->member;
+	struct rn_mesh *mesh = object->state;
+	const struct rn_link_path *loop;
+	int err;
+
+	if (args->rank == RDMANODE_NO_RANK)
+		args->rank = mesh->rank;
+	if (args->rank >= mesh->size || args->rail >= RDMANODE_MAX_RAILS)
+		return -EINVAL;
+	args->size = mesh->size;
+
+	guard(mutex)(&mesh->lock);
+	for (u32 rail = 0; rail < RDMANODE_MAX_RAILS; rail++)
+		args->rails[rail] =
+			rn_rail_address(mesh, array_index_nospec(args->rank, mesh->size), rail);
+	if (!(args->flags & RDMANODE_MEMBER_DEVICE))
+		return 0;
+	if (!mesh->table || !mesh->table->places)
+		return -EBADFD;
+	err = rn_rail_loop(mesh, array_index_nospec(args->rail, RDMANODE_MAX_RAILS), &loop);
+	if (!err)
+		args->device = loop->device.device;
 	return err;
 }
 
 int rn_mesh_object_leave(struct rn_object *object, union rn_cmd *cmd)
 {
 	struct rn_mesh *mesh = object->state;
-	struct rdmanode_status status;
 	int err;
 
 	guard(mutex)(&mesh->lock);
 	err = expect(mesh, RN_MESH_READY);
-	if (!err) {
-		status = rn_mesh_blame(mesh, 0, RDMANODE_NO_RANK);
-		rn_mesh_end(mesh, &status);
-	}
+	if (!err)
+		rn_mesh_fail(mesh, 0, RDMANODE_NO_RANK);
 	return err;
+}
+
+static bool has_table(struct rn_mesh *mesh)
+{
+	guard(mutex)(&mesh->lock);
+	return mesh->table && mesh->table->places;
+}
+
+struct rn_object *rn_mesh_object_submesh(struct rn_object *object,
+					 const struct rdmanode_cmd_submesh *args)
+{
+	struct rn_mesh *whole = object->state, *mesh;
+	struct rn_object *part;
+	u32 *ranks;
+
+	if (args->reserved)
+		return ERR_PTR(-EINVAL);
+	if (!has_table(whole))
+		return ERR_PTR(-EBADFD);
+	if (args->count > whole->size)
+		return ERR_PTR(-ERANGE);
+	ranks = vmemdup_user(u64_to_user_ptr(args->ranks), args->count * sizeof(*ranks));
+	if (IS_ERR(ranks))
+		return ERR_CAST(ranks);
+
+	part = rn_object_create(object->owner, GFP_KERNEL);
+	mesh = part ? rn_sub_create(part, whole, ranks, args) : ERR_PTR(-ENOMEM);
+	kvfree(ranks);
+	if (IS_ERR(mesh)) {
+		if (part)
+			rn_object_free(part);
+		return ERR_CAST(mesh);
+	}
+	rn_object_become(part, &ops, mesh);
+	return part;
+}
+
+static struct rn_hub *find_hub(struct rn_mesh *mesh, const struct rdmanode_cmd_pair *args,
+			       bool asker)
+{
+	struct rn_hub *hub;
+
+	guard(mutex)(&mesh->lock);
+	if (!rn_mesh_is_running(mesh))
+		return ERR_PTR(expect(mesh, RN_MESH_READY));
+	hub = rn_rail_hub(mesh, array_index_nospec(args->rank, mesh->size),
+			  array_index_nospec(args->rail, RDMANODE_MAX_RAILS), asker);
+	if (!(args->flags & RDMANODE_CMD_MORE))
+		rn_mesh_advance(mesh);
+	return hub;
+}
+
+struct rn_object *rn_mesh_object_pair(struct rn_object *object,
+				      const struct rdmanode_cmd_pair *args)
+{
+	struct rn_mesh *mesh = object->state;
+	bool far = args->flags & RDMANODE_PAIR_FAR, asker = mesh->rank <= args->rank && !far;
+	int err = rn_cm_check_tuning(&args->tuning);
+	struct rn_hub *hub;
+
+	if (err)
+		return ERR_PTR(err);
+	if (args->rank >= mesh->size || args->rail >= RDMANODE_MAX_RAILS ||
+	    (far && args->rank != mesh->rank))
+		return ERR_PTR(-EINVAL);
+	hub = find_hub(mesh, args, asker);
+	return IS_ERR(hub) ? ERR_CAST(hub) : rn_pair_connect(hub, asker, args);
 }

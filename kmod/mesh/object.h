@@ -10,6 +10,14 @@ int rn_mesh_object_gather(struct rn_object *object, union rn_cmd *cmd);
 int rn_mesh_object_handshake(struct rn_object *object, union rn_cmd *cmd);
 int rn_mesh_object_join(struct rn_object *object, union rn_cmd *cmd);
 int rn_mesh_object_barrier(struct rn_object *object, union rn_cmd *cmd);
+int rn_mesh_object_collect(struct rn_object *object, union rn_cmd *cmd);
+int rn_mesh_object_member(struct rn_object *object, union rn_cmd *cmd);
 int rn_mesh_object_leave(struct rn_object *object, union rn_cmd *cmd);
+
+/* These return a new object. */
+struct rn_object *rn_mesh_object_submesh(struct rn_object *object,
+					 const struct rdmanode_cmd_submesh *args);
+struct rn_object *rn_mesh_object_pair(struct rn_object *object,
+				      const struct rdmanode_cmd_pair *args);
 
 #endif

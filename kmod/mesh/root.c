@@ -5,9 +5,6 @@
 #include "base/addr.h"
 #include "mesh/mesh.h"
 
-/* How long before a rank gives up the root does, so that the rank learns who is missing. */
-#define MAX_MARGIN_MS 1000U
-
 static int request(struct rn_server *server, struct rn_channel *channel, const void *data, u32 len)
 {
 	return rn_edge_request(container_of(server, struct rn_mesh, join.server), RN_EDGE_JOIN,
@@ -20,23 +17,66 @@ int rn_root_listen(struct rn_mesh *mesh)
 
 	if (!rn_addr_is_local(mesh->owner->net, &mesh->home))
 		return -EADDRNOTAVAIL;
+	mesh->table = rn_table_create(mesh->owner, mesh->size);
+	if (!mesh->table)
+		return -ENOMEM;
 	get_random_bytes(mesh->run, sizeof(mesh->run));
 	mesh->join.wrong_key_rank = RDMANODE_NO_RANK;
 	server->owner = mesh->owner;
 	server->request = request;
-	return rn_terms_make(&server->terms, sizeof(struct rn_greeting), 1) ?:
+	return rn_terms_make(&server->terms, sizeof(struct rn_confirm), 1) ?:
 		       rn_server_register(server);
 }
 
-void rn_root_admit(struct rn_mesh *mesh, u32 rank, const struct rdmanode_addr *host, const u8 *id)
+static bool is_join(const struct rn_edge *edge)
 {
-	memcpy(mesh->table[rank].ip, host->ip, sizeof(host->ip));
-	memcpy(mesh->table[rank].id, id, RN_ID_SIZE);
+	return edge->kind == RN_EDGE_JOIN && edge->state == RN_EDGE_UP;
+}
+
+/* The others keep their order. */
+static void set_first_rail(struct rn_member *member, const struct rdmanode_addr *addr)
+{
+	int at = 0;
+
+	while (at < RDMANODE_MAX_RAILS - 1 && memcmp(member->rails[at], addr->ip, RN_IP_SIZE))
+		at++;
+	memmove(member->rails[1], member->rails[0], at * RN_IP_SIZE);
+	memcpy(member->rails[0], addr->ip, RN_IP_SIZE);
+}
+
+/* Here the root's name may well resolve to loopback, so ask how other hosts have reached us. */
+static void fill_in_routes(struct rn_mesh *mesh)
+{
+	struct rdmanode_addr here = mesh->home;
+	struct rn_edge *edge;
+
+	list_for_each_entry(edge, &mesh->edges, node)
+		if (is_join(edge) && !rn_trunk_is_local(edge->channel->slot.trunk))
+			here = edge->channel->slot.trunk->path.local;
+	if (mesh->routed)
+		set_first_rail(mesh->table->members, &here);
+	list_for_each_entry(edge, &mesh->edges, node) {
+		const struct rn_trunk *trunk = edge->channel->slot.trunk;
+
+		if (is_join(edge) && edge->routed)
+			set_first_rail(&mesh->table->members[edge->rank],
+				       rn_trunk_is_local(trunk) ? &here : &trunk->peer);
+	}
+}
+
+void rn_root_admit(struct rn_mesh *mesh, u32 rank, const struct rn_member *member)
+{
+	int err;
+
+	mesh->table->members[rank] = *member;
 	if (++mesh->join.present < mesh->size)
 		return;
 	/* Frees the job's name for its next run. */
 	rn_server_unregister(&mesh->join.server);
-	rn_mesh_connect(mesh);
+	fill_in_routes(mesh);
+	err = rn_mesh_share_table(mesh);
+	if (err)
+		rn_mesh_fail(mesh, err, mesh->rank);
 }
 
 static int check_ask(struct rn_edge *edge)
@@ -49,7 +89,7 @@ static int check_ask(struct rn_edge *edge)
 		mesh->join.wrong_key_rank = le32_to_cpu(edge->heard.from);
 	if (err)
 		return err;
-	if (edge->heard.kind != RN_EDGE_JOIN || !memchr_inv(edge->heard.id, 0, RN_ID_SIZE))
+	if (edge->heard.kind != RN_EDGE_JOIN)
 		return -EPROTO;
 	if (generation < mesh->join.generation)
 		return -ESTALE;
@@ -57,63 +97,77 @@ static int check_ask(struct rn_edge *edge)
 	return generation > mesh->join.generation ? -ENOENT : 0;
 }
 
-bool rn_root_asked(struct rn_edge *edge)
+void rn_root_asked(struct rn_edge *edge)
 {
 	struct rn_mesh *mesh = edge->mesh;
 	int err = check_ask(edge);
 
 	if (!err && mesh->state == RN_MESH_ENDED) {
 		rn_edge_close(edge, &mesh->outcome);
-		return false;
+		return;
 	}
 	edge->state = RN_EDGE_ANSWERED;
 	err = err ?: rn_auth_answer(edge);
 	if (err)
 		rn_edge_refuse(edge, err);
-	return !err;
 }
 
 /* Only from here on can the asker take a place, or fail the join. */
-bool rn_root_confirmed(struct rn_edge *edge, struct rn_record *message)
+void rn_root_confirmed(struct rn_edge *edge, struct rn_record *message)
 {
 	struct rn_mesh *mesh = edge->mesh;
-	struct rn_greeting confirm = {};
-	u32 patience_ms;
+	struct rn_confirm confirm = {};
 	int err;
 
 	if (message->head.len == sizeof(confirm))
 		rn_record_get(message, 0, &confirm, sizeof(confirm));
-	err = rn_auth_check_confirm(edge, &confirm);
-	if (err || mesh->state != RN_MESH_JOINING) {
+	err = rn_auth_check_confirm(edge, &confirm.greeting);
+	if (!err && !memchr_inv(confirm.member.id, 0, RN_ID_SIZE))
+		err = -EPROTO;
+	if (err || mesh->join.present == mesh->size) {
 		rn_edge_refuse(edge, err ?: -EEXIST);
-		return false;
+		return;
 	}
 
-	edge->rank = le32_to_cpu(confirm.from);
+	edge->rank = le32_to_cpu(confirm.greeting.from);
+	edge->routed = confirm.routed;
 	rn_edge_set_up(edge);
 	if (le32_to_cpu(confirm.size) != mesh->size || edge->rank >= mesh->size) {
 		rn_mesh_fail(mesh, -ERANGE, edge->rank);
 	} else if (rn_mesh_knows(mesh, edge->rank)) {
 		rn_mesh_fail(mesh, -EEXIST, edge->rank);
 	} else {
-		patience_ms = le32_to_cpu(confirm.patience_ms);
-		rn_mesh_hasten(mesh, patience_ms - min(patience_ms / 8, MAX_MARGIN_MS));
-		rn_root_admit(mesh, edge->rank, &edge->channel->peer, confirm.id);
+		rn_alarm_warn(mesh, le32_to_cpu(confirm.patience_ms));
+		rn_root_admit(mesh, edge->rank, &confirm.member);
 	}
-	return mesh->state != RN_MESH_ENDED;
 }
 
-struct rdmanode_status rn_root_timeout(const struct rn_mesh *mesh)
+/* Until the handshake is over, the root is the only rank that everyone can hear from. */
+void rn_root_close_joins(struct rn_mesh *mesh)
 {
-	u32 rank = mesh->join.wrong_key_rank;
-	struct rdmanode_status status;
+	struct rn_verdict done = rn_mesh_blame(mesh, 0, mesh->rank);
+	struct rn_edge *edge, *next;
 
-	if (rank < mesh->size && !rn_mesh_knows(mesh, rank)) {
-		status = rn_mesh_blame(mesh, -ETIMEDOUT, rank);
-		status.cause = EKEYREJECTED;
-		return status;
+	list_for_each_entry_safe(edge, next, &mesh->edges, node) {
+		if (is_join(edge))
+			rn_edge_close(edge, &done);
+		cond_resched();
 	}
-	for (rank = 0; rn_mesh_knows(mesh, rank);)
-		rank++;
-	return rn_mesh_blame(mesh, -ETIMEDOUT, rank);
+}
+
+struct rn_verdict rn_root_timeout(const struct rn_mesh *mesh)
+{
+	u32 wrong = mesh->join.wrong_key_rank;
+	struct rdmanode_missing missing = {};
+	struct rn_verdict verdict;
+
+	for (u32 rank = 0; rank < mesh->size; rank++)
+		if (!rn_mesh_knows(mesh, rank))
+			rn_missing_add(&missing, rank);
+	verdict = rn_mesh_blame_all(mesh, -ETIMEDOUT, &missing);
+	if (wrong < mesh->size && !rn_mesh_knows(mesh, wrong)) {
+		verdict.status.rank = wrong;
+		verdict.status.cause = EKEYREJECTED;
+	}
+	return verdict;
 }

@@ -31,6 +31,10 @@ union rn_cmd {
 	struct rdmanode_cmd_endpoint endpoint;
 	struct rdmanode_cmd_gather gather;
 	struct rdmanode_cmd_join join;
+	struct rdmanode_cmd_collect collect;
+	struct rdmanode_cmd_submesh submesh;
+	struct rdmanode_cmd_pair pair;
+	struct rdmanode_cmd_member member;
 };
 
 struct rn_object_ops {

@@ -9,45 +9,58 @@
 
 int rn_queue_init(struct rn_queue *queue, struct rn_owner *owner, gfp_t gfp)
 {
-	*queue = (struct rn_queue){ .owner = owner, .lanes = &queue->only_lane, .nr_lanes = 1 };
+	*queue = (struct rn_queue){ .owner = owner, .nr_lanes = 1 };
+	xa_init_flags(&queue->lanes, XA_FLAGS_ACCOUNT);
 	spin_lock_init(&queue->lock);
 	INIT_LIST_HEAD(&queue->records);
 	INIT_LIST_HEAD(&queue->events);
-	INIT_LIST_HEAD(&queue->only_lane);
+	INIT_LIST_HEAD(&queue->first_lane);
 	init_waitqueue_head(&queue->wait);
 	queue->end = rn_record_create(owner, RDMANODE_END, sizeof(struct rdmanode_report), gfp);
 	return queue->end ? 0 : -ENOMEM;
 }
 
-static void free_lanes(struct rn_queue *queue, struct list_head *lanes)
+/* Lets a reader of an empty queue ask for any of @count ranks. */
+void rn_queue_set_lanes(struct rn_queue *queue, u32 count)
 {
-	if (lanes != &queue->only_lane)
-		kvfree(lanes);
+	WRITE_ONCE(queue->nr_lanes, count);
 }
 
-/* Gives an empty queue a lane for each of @count ranks. */
-int rn_queue_set_lanes(struct rn_queue *queue, u32 count)
+static struct list_head *find_lane(struct rn_queue *queue, u32 rank)
 {
-	struct list_head *lanes = rn_owner_array(queue->owner, count, sizeof(*lanes));
+	return rank ? xa_load(&queue->lanes, rank) : &queue->first_lane;
+}
 
-	if (!lanes)
+/* Before @rank's first message. A lane for every rank would make a job's memory quadratic. */
+int rn_queue_add_lane(struct rn_queue *queue, u32 rank)
+{
+	struct list_head *lane;
+	int err;
+
+	if (find_lane(queue, rank))
+		return 0;
+	lane = rn_owner_alloc(queue->owner, sizeof(*lane), GFP_KERNEL);
+	if (!lane)
 		return -ENOMEM;
-	for (u32 i = 0; i < count; i++)
-		INIT_LIST_HEAD(&lanes[i]);
-
-	spin_lock_bh(&queue->lock);
-	swap(queue->lanes, lanes);
-	queue->nr_lanes = count;
-	spin_unlock_bh(&queue->lock);
-	free_lanes(queue, lanes);
-	return 0;
+	INIT_LIST_HEAD(lane);
+	err = xa_insert(&queue->lanes, rank, lane, GFP_KERNEL);
+	if (err)
+		kfree(lane);
+	return err;
 }
 
 void rn_queue_destroy(struct rn_queue *queue)
 {
+	struct list_head *lane;
+	unsigned long rank;
+
 	rn_record_free_all(&queue->records);
 	rn_record_free(queue->end);
-	free_lanes(queue, queue->lanes);
+	if (xa_empty(&queue->lanes))
+		return;
+	xa_for_each(&queue->lanes, rank, lane)
+		kfree(lane);
+	xa_destroy(&queue->lanes);
 }
 
 static void wake(struct rn_queue *queue, __poll_t events)
@@ -69,7 +82,7 @@ static bool is_event(const struct rn_record *record)
 
 static struct list_head *lane_of(struct rn_queue *queue, const struct rn_record *record)
 {
-	return is_event(record) ? &queue->events : &queue->lanes[record->head.rank];
+	return is_event(record) ? &queue->events : find_lane(queue, record->head.rank);
 }
 
 static void tally(struct rn_queue *queue, const struct rn_record *record, int change)
@@ -169,8 +182,11 @@ static struct rn_record *oldest_message(struct rn_queue *queue, u32 rank)
 
 	if (queue->nr_lanes == 1 && rank == RDMANODE_NO_RANK)
 		rank = 0;
-	if (rank != RDMANODE_NO_RANK)
-		return list_first_entry_or_null(&queue->lanes[rank], struct rn_record, lane);
+	if (rank != RDMANODE_NO_RANK) {
+		struct list_head *lane = find_lane(queue, rank);
+
+		return lane ? list_first_entry_or_null(lane, struct rn_record, lane) : NULL;
+	}
 	list_for_each_entry(record, &queue->records, node)
 		if (!is_event(record))
 			return record;

@@ -5,6 +5,7 @@
 
 #include <linux/poll.h>
 #include <linux/spinlock.h>
+#include <linux/xarray.h>
 
 #include "queue/record.h"
 
@@ -19,8 +20,8 @@ struct rn_queue {
 	spinlock_t lock; /* guards all but @wait and @owner */
 	struct list_head records;
 	struct list_head events;
-	struct list_head *lanes;
-	struct list_head only_lane;
+	struct list_head first_lane;
+	struct xarray lanes; /* of the other ranks; it has its own lock */
 	u32 nr_lanes;
 	u32 nr_events;
 	u32 nr_pending;
@@ -40,7 +41,8 @@ struct rn_filter {
 };
 
 int rn_queue_init(struct rn_queue *queue, struct rn_owner *owner, gfp_t gfp);
-int rn_queue_set_lanes(struct rn_queue *queue, u32 count);
+void rn_queue_set_lanes(struct rn_queue *queue, u32 count);
+int rn_queue_add_lane(struct rn_queue *queue, u32 rank);
 void rn_queue_destroy(struct rn_queue *queue);
 
 void rn_queue_push(struct rn_queue *queue, struct rn_record *record);

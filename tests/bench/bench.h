@@ -88,6 +88,17 @@ double verbs_bare_connect(const struct work *work);
 double verbs_fan_in(const struct work *work);
 double verbs_round_trip(const struct work *work);
 
+/* mesh.c and mesh_peers.c */
+double mesh_up(const struct work *work);
+double mesh_up_cold(const struct work *work);
+double mesh_qps(const struct work *work);
+double mesh_barrier(const struct work *work);
+double tcp_mesh_up(const struct work *work);
+double tcp_mesh_qps(const struct work *work);
+double librdmacm_mesh_qps(const struct work *work);
+double verbs_barrier(const struct work *work);
+double mpi_barrier(const struct work *work);
+
 /* programs.c */
 double tool_ping(const struct work *work);
 double libfabric_round_trip(const struct work *work);

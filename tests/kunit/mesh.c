@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The mesh's arithmetic and its greetings. */
+/* The mesh's greetings, its tree and its lists of missing ranks. */
 #include <crypto/hash.h>
 
 #include "mesh/mesh.h"
@@ -31,7 +31,7 @@ static void ask_needs_the_secret_and_the_job(struct kunit *test)
 				     make_edge(test, "secreT", "job"),
 				     make_edge(test, "secret", "joB") };
 
-	rn_auth_ask(asker);
+	rn_auth_ask(asker, 0);
 	for (int i = 0; i < ARRAY_SIZE(others); i++) {
 		others[i]->heard = asker->said;
 		KUNIT_EXPECT_EQ(test, rn_auth_check_ask(others[i]), i ? -EKEYREJECTED : 0);
@@ -42,7 +42,7 @@ static void ask_is_signed_in_every_byte(struct kunit *test)
 {
 	struct rn_edge *edge = make_edge(test, "secret", "job");
 
-	rn_auth_ask(edge);
+	rn_auth_ask(edge, 0);
 	for (int i = 0; i < sizeof(edge->heard); i++) {
 		edge->heard = edge->said;
 		((u8 *)&edge->heard)[i] ^= 1;
@@ -54,67 +54,117 @@ static void ask_sent_back_is_neither_an_answer_nor_a_confirm(struct kunit *test)
 {
 	struct rn_edge *edge = make_edge(test, "secret", "job");
 
-	rn_auth_ask(edge);
+	rn_auth_ask(edge, 0);
 	edge->heard = edge->said;
 	KUNIT_EXPECT_EQ(test, rn_auth_check_answer(edge), -EKEYREJECTED);
 	KUNIT_EXPECT_EQ(test, rn_auth_check_confirm(edge, &edge->heard), -EKEYREJECTED);
 }
 
-/* After the last round, each rank must have heard of every other. */
-static void barrier_rounds_reach_every_rank(struct kunit *test)
+KUNIT_DEFINE_ACTION_WRAPPER(put_table, rn_table_put, struct rn_table *);
+
+/* Ranks are dealt out to the hosts in turn, and rank 0's address is not the lowest. */
+static struct rn_table *make_table(struct kunit *test, struct rn_owner *owner, u32 size, u32 hosts)
 {
-	struct rn_mesh *mesh = kunit_kzalloc(test, sizeof(*mesh), GFP_KERNEL);
-	u64 *known = kunit_kcalloc(test, 2 * 64, sizeof(*known), GFP_KERNEL), *before = known + 64;
+	struct rn_table *table = rn_table_create(owner, size);
+	u8 id[RN_MAC_SIZE] = {};
 
-	for (mesh->size = 1; mesh->size <= 64; mesh->size++) {
-		for (u32 rank = 0; rank < mesh->size; rank++)
-			known[rank] = BIT_ULL(rank);
-		for (u32 round = 0; round < order_base_2(mesh->size); round++) {
-			memcpy(before, known, 64 * sizeof(*known));
-			for (mesh->rank = 0; mesh->rank < mesh->size; mesh->rank++) {
-				u32 source = rn_barrier_source(mesh, round);
-				u32 target = rn_barrier_target(mesh, round);
+	KUNIT_ASSERT_NOT_NULL(test, table);
+	for (u32 rank = 0; rank < size; rank++) {
+		u32 host = (rank + hosts / 2) % hosts;
 
-				KUNIT_ASSERT_EQ(test, rn_barrier_round(mesh, source, mesh->rank),
-						round);
-				KUNIT_ASSERT_EQ(test, rn_barrier_round(mesh, mesh->rank, target),
-						round);
-				known[mesh->rank] |= before[source];
-			}
-		}
-		for (u32 rank = 0; rank < mesh->size; rank++)
-			KUNIT_ASSERT_EQ(test, known[rank], GENMASK_ULL(mesh->size - 1, 0));
+		memcpy(table->members[rank].rails[0], &host, sizeof(host));
 	}
+	memcpy(id, &hosts, sizeof(hosts));
+	KUNIT_ASSERT_EQ(test, rn_table_share(&table, id), 0);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, put_table, table), 0);
+	return table;
 }
 
-static int token(struct rn_edge *edge, u32 round, u64 sequence)
+static void check_tree(struct kunit *test, const struct rn_table *table, u32 hosts)
 {
-	struct rn_control control = { .round = cpu_to_le32(round),
-				      .sequence = cpu_to_le64(sequence) };
+	const struct rn_place *places = table->places;
+	u32 linked = 0, crossings = 0;
 
-	return rn_barrier_token(edge, &control);
+	KUNIT_ASSERT_EQ(test, places[0].parent, RDMANODE_NO_RANK);
+	for (u32 rank = 0; rank < table->size; rank++) {
+		u32 children = 0;
+
+		for (u32 at = places[rank].child; at != RDMANODE_NO_RANK; at = places[at].sibling) {
+			KUNIT_ASSERT_EQ(test, places[at].parent, rank);
+			KUNIT_ASSERT_EQ(test, places[at].depth, places[rank].depth + 1);
+			KUNIT_ASSERT_LE(test, places[at].depth, RN_MAX_DEPTH);
+			crossings += !rn_table_same_host(table, rank, at);
+			children++;
+		}
+		KUNIT_ASSERT_LE(test, children, 2 * RN_FAN_OUT);
+		linked += children;
+	}
+	KUNIT_EXPECT_EQ(test, linked, table->size - 1);
+	KUNIT_EXPECT_EQ(test, crossings, hosts - 1);
 }
 
-static void barrier_refuses_a_token_out_of_turn(struct kunit *test)
+static void tree_reaches_every_rank_and_each_host_once(struct kunit *test)
 {
-	struct rn_edge *edge = make_edge(test, "secret", "job");
+	static const u32 shapes[][2] = { { 1, 1 },
+					 { 2, 2 },
+					 { 18, 1 },
+					 { 33, 2 },
+					 { 300, 300 },
+					 { 1000, 7 },
+					 { RDMANODE_MAX_RANKS, 18 },
+					 { RDMANODE_MAX_RANKS, 4400 } };
+	struct rn_owner *owner = rn_test_owner(test);
 
-	edge->mesh->size = 4;
-	edge->rank = 2;
-	KUNIT_EXPECT_EQ(test, token(edge, 0, 0), -EPROTO);
-	KUNIT_EXPECT_EQ(test, token(edge, 1, 1), -EPROTO);
-	KUNIT_EXPECT_EQ(test, token(edge, 1, 0), 0);
-	KUNIT_EXPECT_EQ(test, token(edge, 1, 0), -EPROTO);
-	KUNIT_EXPECT_EQ(test, token(edge, 1, 1), 0);
-	KUNIT_EXPECT_EQ(test, token(edge, 1, 2), -EPROTO);
+	for (int i = 0; i < ARRAY_SIZE(shapes); i++)
+		check_tree(test, make_table(test, owner, shapes[i][0], shapes[i][1]), shapes[i][1]);
+}
+
+static void table_is_shared_only_within_one_user(struct kunit *test)
+{
+	struct rn_owner *one = rn_test_owner(test), *other = rn_test_owner(test);
+	struct rn_table *table = make_table(test, one, 8, 2);
+
+	KUNIT_EXPECT_PTR_EQ(test, make_table(test, rn_test_owner(test), 8, 2), table);
+	KUNIT_EXPECT_PTR_NE(test, make_table(test, one, 8, 4), table);
+	other->uid = KUIDT_INIT(1000);
+	KUNIT_EXPECT_PTR_NE(test, make_table(test, other, 8, 2), table);
+}
+
+static void missing_keeps_the_lowest_ranks_and_counts_the_rest(struct kunit *test)
+{
+	struct rdmanode_missing even = {}, odd = {};
+	struct rn_missing wire;
+
+	for (u32 rank = 100; rank--;)
+		rn_missing_add(rank % 2 ? &odd : &even, rank);
+	rn_missing_add(&even, 4);
+	rn_missing_write(&wire, &odd);
+	rn_missing_merge(&even, &wire, 1000);
+	KUNIT_EXPECT_EQ(test, even.count, 100);
+	for (u32 i = 0; i < RDMANODE_MAX_MISSING; i++)
+		KUNIT_EXPECT_EQ(test, even.ranks[i], i);
+}
+
+static void missing_takes_no_rank_that_is_out_of_range(struct kunit *test)
+{
+	struct rdmanode_missing missing = {};
+	struct rn_missing wire;
+
+	memset(&wire, 0xff, sizeof(wire));
+	wire.ranks[2] = cpu_to_le32(7);
+	rn_missing_merge(&missing, &wire, 1000);
+	KUNIT_EXPECT_EQ(test, missing.count, 1);
+	KUNIT_EXPECT_EQ(test, missing.ranks[0], 7);
 }
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(ask_needs_the_secret_and_the_job),
 	KUNIT_CASE(ask_is_signed_in_every_byte),
 	KUNIT_CASE(ask_sent_back_is_neither_an_answer_nor_a_confirm),
-	KUNIT_CASE(barrier_rounds_reach_every_rank),
-	KUNIT_CASE(barrier_refuses_a_token_out_of_turn),
+	KUNIT_CASE(tree_reaches_every_rank_and_each_host_once),
+	KUNIT_CASE(table_is_shared_only_within_one_user),
+	KUNIT_CASE(missing_keeps_the_lowest_ranks_and_counts_the_rest),
+	KUNIT_CASE(missing_takes_no_rank_that_is_out_of_range),
 	{},
 };
 

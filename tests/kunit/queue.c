@@ -13,7 +13,9 @@ static int make_queue(struct kunit *test)
 
 	test->priv = queue;
 	KUNIT_ASSERT_EQ(test, rn_queue_init(queue, rn_test_owner(test), GFP_KERNEL), 0);
-	KUNIT_ASSERT_EQ(test, rn_queue_set_lanes(queue, 3), 0);
+	rn_queue_set_lanes(queue, 3);
+	for (u32 rank = 0; rank < 3; rank++)
+		KUNIT_ASSERT_EQ(test, rn_queue_add_lane(queue, rank), 0);
 	return kunit_add_action_or_reset(test, destroy_queue, queue);
 }
 

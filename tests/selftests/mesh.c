@@ -6,65 +6,6 @@
 
 #include "mesh.h"
 
-int join(struct rdmanode **mesh, struct rdmanode_job job, int timeout_ms)
-{
-	job.name = job.name ?: "selftest";
-	job.root = job.root ?: host_a;
-	job.secret = job.secret ?: "secret";
-	job.secret_len = strlen(job.secret);
-	return rdmanode_join(mesh, &job, WITH(), timeout_ms);
-}
-
-struct rdmanode *mesh_by_endpoints(void)
-{
-	struct rdmanode_endpoint endpoints[2];
-	struct rdmanode *mesh;
-
-	/* Across two hosts the library must find the address itself. */
-	OK(rdmanode_endpoint(&mesh, !at_a, 2, &endpoints[0],
-			     WITH(.address = strcmp(self, peer) ? NULL : self)));
-	exchange(&endpoints[0], &endpoints[1], sizeof(*endpoints));
-	OK(rdmanode_gather(mesh, endpoints, 2, &result));
-	OK(rdmanode_handshake(mesh, PATIENCE));
-	return mesh;
-}
-
-void greet_all(struct rdmanode *mesh, uint32_t rank, uint32_t size)
-{
-	uint32_t note[2];
-
-	for (uint32_t to = 0; to < size; to++)
-		OK(rdmanode_send_to(mesh, to, (uint32_t[]){ rank, to }, sizeof(note), PATIENCE));
-	for (uint32_t from = size; from--;) {
-		uint32_t sender = from;
-
-		EQUAL(rdmanode_recv_from(mesh, &sender, note, sizeof(note), PATIENCE),
-		      sizeof(note));
-		CHECK(sender == from && note[0] == from && note[1] == rank);
-	}
-}
-
-/* The highest rank starts first, and the root last. */
-void run_ranks(uint32_t size, void (*body)(uint32_t rank, uint32_t size))
-{
-	pid_t *children = calloc(size, sizeof(*children));
-
-	for (uint32_t rank = size; rank--;) {
-		if (rank % 2 == at_a)
-			continue;
-		children[rank] = spawn();
-		if (!children[rank]) {
-			body(rank, size);
-			exit(0);
-		}
-	}
-	for (uint32_t rank = 0; rank < size; rank++)
-		if (children[rank])
-			reap(children[rank]);
-	free(children);
-	meet();
-}
-
 static void join_greet_and_leave(uint32_t rank, uint32_t size)
 {
 	struct rdmanode *mesh;
@@ -88,6 +29,34 @@ TEST(mesh_of_33_ranks_joins, NOTHING)
 	run_ranks(33, join_greet_and_leave);
 }
 
+TEST(mesh_joins_lazily_at_sizes_1_2_3_and_33, NOTHING)
+{
+	join_options.flags = RDMANODE_LAZY;
+	for (uint32_t size = 1; size <= 3; size++)
+		run_ranks(size, join_greet_and_leave);
+	run_ranks(33, join_greet_and_leave);
+}
+
+TEST(mesh_that_is_lazy_tells_of_a_leave_that_no_channel_saw, NOTHING)
+{
+	struct rdmanode **meshes;
+	uint32_t from = 5;
+
+	join_options.flags = RDMANODE_LAZY;
+	meshes = join_ranks(6, RDMANODE_NO_RANK);
+	meet();
+	if (!at_a) {
+		OK(rdmanode_leave(meshes[3]) ?: rdmanode_leave(meshes[5]));
+		rdmanode_close(meshes[5]);
+	}
+	meet();
+	if (!at_a)
+		return;
+	EQUAL(rdmanode_send_to(meshes[2], 3, NULL, 0, PATIENCE), -EPIPE);
+	EQUAL(rdmanode_recv_from(meshes[2], &from, NULL, 0, PATIENCE), -ESHUTDOWN);
+	OK(rdmanode_send_to(meshes[2], 4, NULL, 0, PATIENCE));
+}
+
 static void join_again_and_again(uint32_t rank, uint32_t size)
 {
 	for (int i = 0; i < 25; i++)
@@ -97,6 +66,32 @@ static void join_again_and_again(uint32_t rank, uint32_t size)
 TEST(mesh_can_be_joined_and_left_back_to_back, NOTHING)
 {
 	run_ranks(4, join_again_and_again);
+}
+
+static void join_in_fresh_processes(uint32_t rank, uint32_t size)
+{
+	for (int i = 0; i < (at_full_size() ? 1000 : 20); i++) {
+		struct rdmanode *mesh;
+		pid_t child = spawn();
+
+		if (child) {
+			reap(child);
+			continue;
+		}
+		join_options.flags = i % 2 ? RDMANODE_LAZY : 0;
+		OK(join(&mesh, JOB(.rank = rank, .size = size), PATIENCE));
+		OK(rdmanode_barrier(mesh, PATIENCE));
+		OK(rdmanode_leave(mesh));
+		_exit(0);
+	}
+}
+
+TEST(mesh_is_joined_left_and_exited_1000_times_over_a_slow_cable, GUESTS)
+{
+	if (at_a && !at_full_size())
+		puts("# 20 times only: this kernel is slow, or Debian's 6.12 does it all");
+	set_cable("delay 1ms");
+	run_ranks(3, join_in_fresh_processes);
 }
 
 TEST(mesh_waits_for_a_root_that_is_late, NOTHING)
@@ -188,22 +183,22 @@ TEST(mesh_gather_names_a_rank_that_is_missing_duplicated_or_out_of_range, NOTHIN
 
 static unsigned int *entered;
 
-/* What ranks of the other side have entered shows in messages that they sent beforehand. */
+/* A rank of the other side says when it has passed, which must not be heard before we enter. */
 static void count_entries(uint32_t rank, uint32_t size)
 {
+	uint32_t from = (rank + size - 1) % size, note = 0;
 	unsigned int seed = rank, local = (size + at_a) / 2;
 	struct rdmanode *mesh;
 
 	OK(join(&mesh, JOB(.rank = rank, .size = size), PATIENCE));
 	for (unsigned int n = 1; n <= 50; n++) {
-		uint32_t from = (rank + size - 1) % size, note;
-
 		usleep(rand_r(&seed) % 4 ? 0 : rand_r(&seed) % 20000);
+		EQUAL(rdmanode_recv_from(mesh, &from, &note, sizeof(note), 0), -EAGAIN);
 		__atomic_add_fetch(entered, 1, __ATOMIC_SEQ_CST);
-		OK(rdmanode_send_to(mesh, (rank + 1) % size, &n, sizeof(n), PATIENCE));
 		OK(rdmanode_barrier(mesh, PATIENCE));
 		CHECK(__atomic_load_n(entered, __ATOMIC_SEQ_CST) >= n * local);
-		EQUAL(rdmanode_recv_from(mesh, &from, &note, sizeof(note), 0), sizeof(note));
+		OK(rdmanode_send_to(mesh, (rank + 1) % size, &n, sizeof(n), PATIENCE));
+		EQUAL(rdmanode_recv_from(mesh, &from, &note, sizeof(note), PATIENCE), sizeof(note));
 		EQUAL(note, n);
 	}
 	OK(rdmanode_leave(mesh));

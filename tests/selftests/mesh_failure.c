@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Meshes that fail: every rank must be told which one was at fault, and why. */
+#include <poll.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "mesh.h"
 
 #define VICTIM 3
-
-static void expect_blame(int got, int err, uint32_t rank)
-{
-	EQUAL(got, err);
-	EQUAL(result.status.rank, rank);
-	CONTAINS(result.text, text("rank %u", rank));
-}
 
 static void wait_for_an_absent_rank(uint32_t rank, uint32_t size)
 {
@@ -29,6 +24,29 @@ static void wait_for_an_absent_rank(uint32_t rank, uint32_t size)
 TEST(mesh_names_a_rank_that_never_starts, NOTHING)
 {
 	run_ranks(4, wait_for_an_absent_rank);
+}
+
+TEST(mesh_lists_all_the_ranks_that_never_start, NOTHING)
+{
+	struct rdmanode *mesh;
+
+	expect_blame(join(&mesh, JOB(.rank = at_a ? 0 : 2, .size = 50), at_a ? PATIENCE : 3000),
+		     -ETIMEDOUT, 1);
+	EQUAL(result.missing.count, 48);
+	CONTAINS(result.text, "missing ranks: 1 3 4 5 6 7 8 9 10 11 12 13 and 36 more");
+}
+
+TEST(mesh_says_that_a_missing_rank_came_with_a_wrong_key, NOTHING)
+{
+	struct rdmanode *mesh;
+
+	if (at_a) {
+		expect_blame(join(&mesh, JOB(.size = 3), 3000), -ETIMEDOUT, 2);
+		CONTAINS(result.text, "wrong key");
+	} else {
+		EQUAL(join(&mesh, JOB(.rank = 2, .size = 3, .secret = "wrong"), PATIENCE),
+		      -EKEYREJECTED);
+	}
 }
 
 TEST(mesh_names_a_root_that_never_starts, NOTHING)
@@ -92,40 +110,145 @@ TEST(mesh_root_must_be_where_it_is_said_to_be, TWO_HOSTS)
 	CONTAINS(result.text, "rank 0 must run on the root");
 }
 
-static bool child_keeps_descriptor;
+enum moment {
+	JOINING,
+	IN_BARRIER,
+	IN_ALLGATHER
+};
 
-static void lose_a_rank(uint32_t rank, uint32_t size)
+#define SIZE 8
+/* It holds back, so that what the victim has entered cannot complete. */
+#define LAGGARD (SIZE - 2)
+
+static int enter(struct rdmanode *mesh, enum moment moment, int timeout_ms)
 {
-	struct rdmanode *mesh;
-	uint32_t from;
-	int err;
+	uint32_t all[SIZE];
 
-	OK(join(&mesh, JOB(.rank = rank, .size = size), PATIENCE));
-	if (rank == VICTIM) {
-		/* Each of the others says when it has joined. */
-		for (uint32_t i = 1; i < size; i++)
-			OK(rdmanode_recv_from(mesh, memset(&from, 0xff, 4), NULL, 0, PATIENCE));
-		if (child_keeps_descriptor && !spawn())
-			pause();
-		return;
-	}
-	OK(rdmanode_send_to(mesh, VICTIM, NULL, 0, PATIENCE));
-	err = rdmanode_barrier(mesh, PATIENCE);
-	rdmanode_explain(mesh, err, &result);
-	expect_blame(err, -ECONNRESET, VICTIM);
-	CHECK(result.status.reporter < size);
-	EQUAL(rdmanode_send_to(mesh, rank, NULL, 0, 0), -ECONNRESET);
+	return moment == IN_BARRIER ? rdmanode_barrier(mesh, timeout_ms) :
+				      rdmanode_allgather(mesh, "four", 4, all, timeout_ms);
 }
 
-TEST(mesh_survivors_name_the_rank_that_died, NOTHING)
+/* Writes to @ready when it is where it is to die. */
+static void be_victim(uint32_t rank, enum moment moment, bool forks, int ready)
 {
-	run_ranks(8, lose_a_rank);
+	struct rdmanode *mesh;
+
+	join_options.flags |= moment == JOINING ? RDMANODE_NONBLOCK : 0;
+	OK(join(&mesh, JOB(.rank = rank, .size = SIZE + (moment == JOINING)), PATIENCE));
+	if (moment == JOINING)
+		OK(wait_for(rdmanode_fd(mesh), POLLIN, 5 * BRIEFLY));
+	else
+		EQUAL(enter(mesh, moment, 0), -EAGAIN);
+	if (!forks || spawn())
+		EQUAL(write(ready, "", 1), 1);
+	pause();
+}
+
+static void kill_a_rank(uint32_t victim, enum moment moment, bool forks)
+{
+	uint32_t size = SIZE + (moment == JOINING);
+	bool is_here = victim % 2 == FIRST_RANK;
+	struct rdmanode **meshes;
+	int ready[2];
+	pid_t child;
+
+	OK(pipe(ready));
+	child = is_here ? spawn() : -1;
+	if (!child)
+		be_victim(victim, moment, forks, ready[1]);
+	close(ready[1]);
+	meshes = start_ranks(size, is_here ? victim : SIZE);
+	if (moment != JOINING)
+		await_ranks(meshes, size);
+	for (uint32_t rank = 0; rank < size && moment != JOINING; rank++)
+		if (meshes[rank] && rank != LAGGARD)
+			EQUAL(enter(meshes[rank], moment, 0), -EAGAIN);
+	EQUAL(read(ready[0], &(char){ 0 }, 1), is_here);
+	meet();
+	if (is_here)
+		CHECK(!kill(child, SIGKILL) && waitpid(child, NULL, 0) == child);
+
+	for (uint32_t rank = 0; rank < size; rank++) {
+		if (!meshes[rank])
+			continue;
+		expect_blame(await_end(meshes[rank]), -ECONNRESET, victim);
+		CHECK(result.status.reporter < size);
+		EQUAL(rdmanode_send_to(meshes[rank], rank, NULL, 0, 0), -ECONNRESET);
+	}
+	meet();
+	for (uint32_t rank = 0; rank < size; rank++)
+		rdmanode_close(meshes[rank]);
+	meet();
+}
+
+/* Rank 8 never comes, and it is side a's. */
+TEST(mesh_survivors_name_a_rank_that_is_killed_while_joining, NOTHING)
+{
+	kill_a_rank(VICTIM, JOINING, false);
+	join_options.flags = RDMANODE_LAZY;
+	kill_a_rank(VICTIM, JOINING, true);
+}
+
+/* The victims are the top of the tree, the head of a host, and a leaf. */
+static void kill_in_collectives(bool forks)
+{
+	for (int lazy = 0; lazy < 2; lazy++) {
+		join_options.flags = lazy ? RDMANODE_LAZY : 0;
+		for (uint32_t victim = 0; victim < 3; victim++) {
+			kill_a_rank(victim, IN_BARRIER, forks);
+			kill_a_rank(victim, IN_ALLGATHER, forks);
+		}
+	}
+}
+
+TEST(mesh_survivors_name_a_rank_that_is_killed_in_a_collective, NOTHING)
+{
+	kill_in_collectives(false);
 }
 
 TEST(mesh_rank_dies_with_its_process_though_a_child_lives, NOTHING)
 {
-	child_keeps_descriptor = true;
-	run_ranks(6, lose_a_rank);
+	kill_in_collectives(true);
+}
+
+/* In the tree, rank 37 lies below rank 3, and rank 0 is the top. */
+TEST(mesh_deadline_names_the_phase_and_every_rank_that_has_not_entered, NOTHING)
+{
+	struct rdmanode **meshes;
+	uint32_t all[40];
+
+	join_options.flags = RDMANODE_LAZY;
+	join_options.barrier_timeout_ms = 8000;
+	meshes = join_ranks(40, RDMANODE_NO_RANK);
+	meet();
+	for (uint32_t rank = FIRST_RANK; rank < 40; rank += 2)
+		if (rank && rank != 3 && rank != 37)
+			EQUAL(rdmanode_allgather(meshes[rank], &rank, 4, all, 0), -EAGAIN);
+	for (uint32_t rank = FIRST_RANK; rank < 40; rank += 2) {
+		expect_blame(await_end(meshes[rank]), -ETIME, 0);
+		EQUAL(result.status.phase, RDMANODE_PHASE_ALLGATHER);
+		EQUAL(result.missing.count, 3);
+		CONTAINS(result.text, "missing ranks: 0 3 37");
+	}
+}
+
+/* Each half names the first rank of the other, and not one of its own. */
+TEST(mesh_halves_fail_by_their_deadline_when_the_cable_is_cut, GUESTS)
+{
+	struct rdmanode **meshes;
+
+	join_options.barrier_timeout_ms = 3000;
+	meshes = join_ranks(6, RDMANODE_NO_RANK);
+	meet();
+	set_cable("loss 100%");
+	for (uint32_t rank = FIRST_RANK; rank < 6; rank += 2)
+		EQUAL(rdmanode_barrier(meshes[rank], 0), -EAGAIN);
+	for (uint32_t rank = FIRST_RANK; rank < 6; rank += 2) {
+		EQUAL(await_end(meshes[rank]), -ETIME);
+		CHECK(result.status.rank == at_a ||
+		      (!at_a && result.status.rank == RDMANODE_NO_RANK));
+	}
+	set_cable(NULL);
 }
 
 TEST(mesh_barrier_deadline_fails_the_mesh, NOTHING)
@@ -133,7 +256,7 @@ TEST(mesh_barrier_deadline_fails_the_mesh, NOTHING)
 	struct rdmanode_job job = { "slow", host_a, !at_a, 2, 0, "x", 1 };
 	struct rdmanode *mesh;
 
-	OK(rdmanode_join(&mesh, &job, WITH(.barrier_timeout_ms = BRIEFLY), PATIENCE));
+	OK(rdmanode_join(&mesh, &job, WITH(.barrier_timeout_ms = 5 * BRIEFLY), PATIENCE));
 	meet();
 	if (at_a)
 		EQUAL(rdmanode_barrier(mesh, RDMANODE_FOREVER), -ETIME);
@@ -172,7 +295,7 @@ static char *fresh_home(void)
 
 TEST(mesh_ranks_that_race_to_make_the_key_file_get_one_key, NOTHING)
 {
-	pid_t children[16];
+	pid_t children[32];
 	struct stat file;
 	char *path;
 

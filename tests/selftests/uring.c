@@ -93,8 +93,13 @@ static void use_a_channel(void)
 static void use_meshes(void)
 {
 	struct rdmanode *mesh = mesh_by_endpoints();
+	struct rdmanode_remote remotes[2];
+	struct rdmanode *made;
 
 	OK(rdmanode_barrier(mesh, PATIENCE));
+	OK(rdmanode_share(mesh, NULL, remotes, PATIENCE));
+	OK(rdmanode_mesh_connect(&made, mesh, &(uint32_t){ at_a }, 1, WITH(), PATIENCE));
+	OK(rdmanode_submesh(&made, mesh, (uint32_t[]){ 1, 0 }, 2, WITH(), PATIENCE));
 	OK(rdmanode_leave(mesh));
 	OK(join(&mesh, JOB(.rank = !at_a, .size = 2), PATIENCE));
 	OK(rdmanode_leave(mesh));

@@ -22,6 +22,9 @@
 #define RDMANODE_MAX_RECEIPTS 4096 /* asked for and not yet read, on one channel */
 #define RDMANODE_MAX_SUBNETS 64 /* in each of a server's two lists */
 #define RDMANODE_MAX_RANKS 16384
+#define RDMANODE_MAX_RAILS 4 /* addresses of one rank */
+#define RDMANODE_MAX_COLLECTIVE (1U << 19) /* the whole result of an allgather or a broadcast */
+#define RDMANODE_MAX_MISSING 31 /* ranks that a timeout lists */
 #define RDMANODE_MAX_SECRET 4096
 
 #define RDMANODE_DEFAULT_MESSAGE (1U << 16)
@@ -82,6 +85,8 @@ enum rdmanode_phase {
 	RDMANODE_PHASE_JOIN,
 	RDMANODE_PHASE_HANDSHAKE,
 	RDMANODE_PHASE_BARRIER,
+	RDMANODE_PHASE_ALLGATHER,
+	RDMANODE_PHASE_BROADCAST,
 };
 
 /**
@@ -104,13 +109,25 @@ struct rdmanode_status {
 	struct rdmanode_addr peer;
 };
 
+/**
+ * struct rdmanode_missing - the private data of a mesh's end, after a timeout
+ * @count: how many ranks had not arrived
+ * @ranks: the lowest of them, in order
+ */
+struct rdmanode_missing {
+	__u32 count;
+	__u32 ranks[RDMANODE_MAX_MISSING];
+};
+
 enum rdmanode_record_type {
 	RDMANODE_MESSAGE,
 	/* Events that are a header alone. */
 	RDMANODE_PENDING, /* a request waits to be taken */
 	RDMANODE_RECEIPT, /* for the message that had this tag */
 	RDMANODE_SHUTDOWN, /* the peer, or this rank, has sent its last message */
-	RDMANODE_BARRIER, /* every rank has entered; the tag counts barriers from 1 */
+	RDMANODE_BARRIER, /* every rank has entered; the tag counts collectives from 1 */
+	/* The body is the result of an allgather or a broadcast; the tag is as for a barrier. */
+	RDMANODE_COLLECTED,
 	/* Events that carry a struct rdmanode_report. */
 	RDMANODE_REQUEST, /* the first record of a taken descriptor */
 	RDMANODE_ADDRESSED, /* the device is known; resolve the route */
@@ -269,8 +286,7 @@ struct rdmanode_cmd_wait {
 	struct rdmanode_record record;
 };
 
-#define RDMANODE_FD_NONBLOCK \
-	(1U << 0) /* on take, clone and direct: the new descriptor has O_NONBLOCK */
+#define RDMANODE_FD_NONBLOCK (1U << 0) /* on a command that returns a descriptor: O_NONBLOCK */
 
 /* For take, clone, ready, leave, flush and stream. */
 struct rdmanode_cmd_plain {
@@ -502,12 +518,17 @@ struct rdmanode_endpoint {
 	__u8 bytes[RDMANODE_ENDPOINT_SIZE];
 };
 
+/* On handshake, join and submesh: open a channel to a rank only when it is first needed. */
+#define RDMANODE_MESH_LAZY (1U << 1)
+/* On endpoint and join: the host's other RDMA interfaces are rails too, and routing picks. */
+#define RDMANODE_MESH_FIND_RAILS (1U << 2)
+
 struct rdmanode_cmd_endpoint {
 	__u32 flags;
 	__u32 rank;
 	__u32 size;
 	__u32 max_message;
-	struct rdmanode_addr local; /* where the other ranks reach this one */
+	struct rdmanode_addr rails[RDMANODE_MAX_RAILS]; /* this rank's; all zeros ends the list */
 	struct rdmanode_endpoint endpoint; /* out */
 };
 
@@ -529,8 +550,48 @@ struct rdmanode_cmd_join {
 	__u32 secret_len;
 	__u32 max_message;
 	struct rdmanode_addr root;
+	struct rdmanode_addr rails[RDMANODE_MAX_RAILS]; /* with none, the one that leads to @root */
 	struct rdmanode_name job;
 	__u32 reserved;
+};
+
+struct rdmanode_cmd_collect {
+	__u32 flags;
+	__s32 timeout_ms;
+	__u32 from; /* the rank that broadcasts, or RDMANODE_NO_RANK for an allgather */
+	__u32 len; /* of what one rank gives; the same in all */
+	__aligned_u64 data;
+};
+
+struct rdmanode_cmd_submesh {
+	__u32 flags;
+	__s32 timeout_ms;
+	__u32 count;
+	__u32 reserved;
+	__aligned_u64 ranks; /* __u32 each; a rank's place here is its rank in the sub-mesh */
+	__aligned_u64 serial; /* tells sub-meshes of one list apart */
+};
+
+/* The two ends of a pair make their connections in the same order, and each pairs with its like. */
+#define RDMANODE_PAIR_FAR (1U << 1) /* to this rank itself: the second QP */
+
+struct rdmanode_cmd_pair {
+	__u32 flags;
+	__s32 timeout_ms; /* until the first event */
+	__u32 rank;
+	__u32 rail;
+	struct rdmanode_tuning tuning;
+};
+
+#define RDMANODE_MEMBER_DEVICE (1U << 0) /* of this rank's rail */
+
+struct rdmanode_cmd_member {
+	__u32 flags;
+	__u32 rank; /* in and out: RDMANODE_NO_RANK stands for this one */
+	__u32 size; /* out */
+	__u32 rail;
+	__u32 device; /* out, if asked for */
+	struct rdmanode_addr rails[RDMANODE_MAX_RAILS]; /* out: zeros while they are not known */
 };
 
 #define RDMANODE_IOCTL 0xBD
@@ -563,5 +624,9 @@ struct rdmanode_cmd_join {
 #define RDMANODE_CMD_LIMITS _IOWR(RDMANODE_IOCTL, 25, struct rdmanode_cmd_limits)
 #define RDMANODE_CMD_TERMS _IOW(RDMANODE_IOCTL, 26, struct rdmanode_cmd_terms)
 #define RDMANODE_CMD_LIST _IOWR(RDMANODE_IOCTL, 27, struct rdmanode_cmd_list)
+#define RDMANODE_CMD_COLLECT _IOW(RDMANODE_IOCTL, 28, struct rdmanode_cmd_collect)
+#define RDMANODE_CMD_SUBMESH _IOW(RDMANODE_IOCTL, 29, struct rdmanode_cmd_submesh)
+#define RDMANODE_CMD_PAIR _IOW(RDMANODE_IOCTL, 30, struct rdmanode_cmd_pair)
+#define RDMANODE_CMD_MEMBER _IOWR(RDMANODE_IOCTL, 31, struct rdmanode_cmd_member)
 
 #endif

@@ -46,6 +46,7 @@ struct rdmanode_loop;
  * @uid: the user of a channel's server
  * @tuning: of a connection, as agreed
  * @padded: the transport added zeros to @data, so @len is not the sender's length
+ * @missing: after a timeout among ranks, those that had not come
  * @len: of @data
  * @data: the private data of the peer's request, accept or reject
  * @text: after a failure, one printable line that names the cause
@@ -58,6 +59,7 @@ struct rdmanode_result {
 	uint32_t uid;
 	struct rdmanode_tuning tuning;
 	uint32_t padded;
+	struct rdmanode_missing missing;
 	uint64_t reserved[8];
 	size_t len;
 	uint8_t data[RDMANODE_MAX_DATA];
@@ -80,6 +82,8 @@ struct rdmanode_result {
 #define RDMANODE_WAIT_FOR_SERVER (1U << 6)
 /* As RDMANODE_TAKE_DIRECT, and the request of a consumer is taken as its producer. */
 #define RDMANODE_TAKE_CONSUMERS (1U << 7)
+/* A mesh opens the channel to a rank only when it is first needed. */
+#define RDMANODE_LAZY (1U << 8)
 
 /* The window that queues @count messages of @len bytes. */
 #define RDMANODE_WINDOW(count, len) ((count) * ((len) + RDMANODE_MESSAGE_OVERHEAD))
@@ -121,12 +125,13 @@ struct rdmanode_verbs {
  * @max_message: the longest message on a channel, or between this rank and another
  * @window: how many bytes a channel queues for its reader
  * @uid: see RDMANODE_REQUIRE_UID
- * @barrier_timeout_ms: how long a barrier may take before it fails the mesh; 30 minutes
+ * @barrier_timeout_ms: how long a collective may take before it fails the mesh; 30 minutes
  * @address: this end: an RDMA device, an interface, a subnet, an address or a name. It is the
  *           source of a connection or a channel, or where a server or a rank is reached
  * @peers: the hosts and subnets that a server takes clients from, with commas between them
  * @max_clients: how many of a server's channels may be open here, or waiting to be taken
  * @node: from rdmanode_node(), to share its devices and to be made faster
+ * @rail: which of the ranks' addresses rdmanode_mesh_connect() uses
  * @space: the port space of a connection or a listener
  * @tuning: of a connection, or of those that a listener takes
  * @verbs: of a connection
@@ -147,6 +152,7 @@ struct rdmanode_options {
 	const char *peers;
 	uint32_t max_clients;
 	struct rdmanode *node;
+	uint32_t rail;
 	enum rdmanode_space space;
 	struct rdmanode_tuning tuning;
 	struct rdmanode_verbs verbs;
@@ -436,8 +442,8 @@ int rdmanode_establish(struct rdmanode *connection, const void *data, size_t len
 struct ibv_context *rdmanode_context(const struct rdmanode *connection);
 
 /**
- * rdmanode_pd() - a connection's protection domain, or NULL
- * @connection: the connection, which keeps it
+ * rdmanode_pd() - a connection's protection domain, that of a mesh's first rail, or NULL
+ * @connection: the connection or the mesh, which keeps it
  */
 struct ibv_pd *rdmanode_pd(const struct rdmanode *connection);
 
@@ -659,6 +665,19 @@ int rdmanode_run(struct rdmanode *connection, const struct rdmanode_work *work,
 		 struct rdmanode_completion *completion, int timeout_ms);
 
 /**
+ * rdmanode_run_all() - do an operation on each of many connections at once, and wait for all
+ * @connections: one for each operation; one may be there several times
+ * @work: the operations, which are posted in order
+ * @completions: how each went; those behind one that could not be posted get -ECANCELED
+ * @count: of all three
+ * @timeout_ms: after which the QPs that are not done are stopped
+ *
+ * Return: the first failure. Either way, every buffer is the caller's again.
+ */
+int rdmanode_run_all(struct rdmanode *const *connections, const struct rdmanode_work *work,
+		     struct rdmanode_completion *completions, size_t count, int timeout_ms);
+
+/**
  * rdmanode_rdma_write() - rdmanode_run(), for a WRITE from one buffer
  * @connection: the connection
  * @to: the remote range
@@ -827,7 +846,7 @@ int rdmanode_produce(struct rdmanode *channel, uint32_t id, struct rdmanode_buff
 /**
  * struct rdmanode_job - what a rank needs to find the others
  * @name: the same in every rank
- * @root: the host of rank 0
+ * @root: the host of rank 0, or several addresses of it, with commas between them
  * @rank: from 0 to @size - 1
  * @size: the number of ranks
  * @generation: raised for each restart, so that stragglers of the last run are refused
@@ -845,10 +864,19 @@ struct rdmanode_job {
 };
 
 /**
+ * rdmanode_job_from_env() - read a job from the variables of torchrun, mpiexec or srun
+ * @job: gets the job, for free(); RDMANODE_RANK, _SIZE, _JOB, _GENERATION and _ROOT override
+ * @result: NULL, or where to name the variable that is missing or wrong
+ *
+ * Return: -ENODATA if one is missing.
+ */
+int rdmanode_job_from_env(struct rdmanode_job **job, struct rdmanode_result *result);
+
+/**
  * rdmanode_join() - become a rank of a job, and connect to all the others
  * @mesh: gets the mesh
- * @job: which job, and which rank
- * @options: its result names the rank that is at fault
+ * @job: which job and which rank, or NULL for rdmanode_job_from_env()
+ * @options: RDMANODE_LAZY, and the rails in its address; its result names the rank at fault
  * @timeout_ms: how long the others have to arrive
  */
 int rdmanode_join(struct rdmanode **mesh, const struct rdmanode_job *job,
@@ -860,7 +888,7 @@ int rdmanode_join(struct rdmanode **mesh, const struct rdmanode_job *job,
  * @rank: from 0 to @size - 1
  * @size: the number of ranks
  * @endpoint: gets what every rank needs, and nobody else should see
- * @options: the address to be reached at
+ * @options: RDMANODE_LAZY, and the rails to be reached at
  */
 int rdmanode_endpoint(struct rdmanode **mesh, uint32_t rank, uint32_t size,
 		      struct rdmanode_endpoint *endpoint, const struct rdmanode_options *options);
@@ -920,6 +948,152 @@ ssize_t rdmanode_recv_from(struct rdmanode *mesh, uint32_t *rank, void *buffer, 
  * Return: -ETIME if the barrier's own deadline has failed the mesh.
  */
 int rdmanode_barrier(struct rdmanode *mesh, int timeout_ms);
+
+/**
+ * rdmanode_allgather() - give every rank the bytes of each
+ * @mesh: the mesh
+ * @mine: this rank's bytes
+ * @len: how many; the same in every rank, and RDMANODE_MAX_COLLECTIVE at most for all together
+ * @all: gets @len bytes of each rank, in order
+ * @timeout_ms: as for rdmanode_barrier()
+ */
+int rdmanode_allgather(struct rdmanode *mesh, const void *mine, size_t len, void *all,
+		       int timeout_ms);
+
+/**
+ * rdmanode_broadcast() - give every rank the bytes of one
+ * @mesh: the mesh
+ * @from: that rank
+ * @buffer: has the bytes there, and gets them elsewhere
+ * @len: how many; the same in every rank, and RDMANODE_MAX_COLLECTIVE at most
+ * @timeout_ms: as for rdmanode_barrier()
+ */
+int rdmanode_broadcast(struct rdmanode *mesh, uint32_t from, void *buffer, size_t len,
+		       int timeout_ms);
+
+/**
+ * rdmanode_submesh() - make a mesh of some ranks, which they alone call for
+ * @submesh: gets the mesh, which does not depend on @mesh afterwards
+ * @mesh: it may have failed
+ * @ranks: the same list in each, this rank among them; the nth becomes rank n
+ * @count: of @ranks
+ * @options: RDMANODE_LAZY; its result names the ranks that did not come, by their new numbers
+ * @timeout_ms: how long the others have to do the same
+ */
+int rdmanode_submesh(struct rdmanode **submesh, struct rdmanode *mesh, const uint32_t *ranks,
+		     size_t count, const struct rdmanode_options *options, int timeout_ms);
+
+/**
+ * rdmanode_rank() - this rank's number
+ * @mesh: the mesh
+ */
+uint32_t rdmanode_rank(const struct rdmanode *mesh);
+
+/**
+ * rdmanode_size() - the number of ranks
+ * @mesh: the mesh
+ */
+uint32_t rdmanode_size(const struct rdmanode *mesh);
+
+/**
+ * rdmanode_rails() - the addresses that a rank has advertised
+ * @mesh: the mesh
+ * @rank: any
+ * @rails: room for RDMANODE_MAX_RAILS
+ *
+ * Return: their number.
+ */
+int rdmanode_rails(struct rdmanode *mesh, uint32_t rank, struct rdmanode_addr *rails);
+
+/**
+ * rdmanode_rail_pd() - the protection domain of a mesh's connections on a rail
+ * @mesh: the mesh, which keeps it
+ * @rail: from 0
+ *
+ * Return: NULL, with errno set, if there is no such rail or it has no RDMA device.
+ */
+struct ibv_pd *rdmanode_rail_pd(const struct rdmanode *mesh, uint32_t rail);
+
+/**
+ * rdmanode_share() - tell every rank of a region, and learn of theirs; it is a collective
+ * @mesh: the mesh
+ * @region: this rank's, or NULL for an empty range
+ * @all: gets a range for each rank
+ * @timeout_ms: as for rdmanode_barrier()
+ */
+int rdmanode_share(struct rdmanode *mesh, const struct rdmanode_region *region,
+		   struct rdmanode_remote *all, int timeout_ms);
+
+/**
+ * rdmanode_mesh_connect() - connect a QP to each of some ranks, which ask for the same
+ * @connections: gets a connection for each, or none; they end when the mesh does
+ * @mesh: the mesh
+ * @ranks: or NULL for all. Two ranks' nth connections to each other pair up
+ * @count: of @ranks
+ * @options: the rail, the queue depths and other verbs, the tuning and private data
+ * @timeout_ms: for all of it
+ *
+ * A connection to this very rank receives what it sends, if rdmanode_post() posts the receives.
+ */
+int rdmanode_mesh_connect(struct rdmanode **connections, struct rdmanode *mesh,
+			  const uint32_t *ranks, size_t count,
+			  const struct rdmanode_options *options, int timeout_ms);
+
+/**
+ * rdmanode_scatter_write() - rdmanode_run_all(), for a WRITE on each connection
+ * @connections: the connections
+ * @count: how many
+ * @to: a remote range for each
+ * @from: a buffer for each
+ * @flags: RDMANODE_FLUSH, or 0
+ * @timeout_ms: as for rdmanode_run_all()
+ */
+int rdmanode_scatter_write(struct rdmanode *const *connections, size_t count,
+			   const struct rdmanode_remote *to, const struct rdmanode_buffer *from,
+			   unsigned int flags, int timeout_ms);
+
+/**
+ * rdmanode_gather_read() - rdmanode_run_all(), for a READ on each connection
+ * @connections: the connections
+ * @count: how many
+ * @from: a remote range for each
+ * @to: a buffer for each
+ * @timeout_ms: as for rdmanode_run_all()
+ */
+int rdmanode_gather_read(struct rdmanode *const *connections, size_t count,
+			 const struct rdmanode_remote *from, const struct rdmanode_buffer *to,
+			 int timeout_ms);
+
+/**
+ * rdmanode_scatter_send() - rdmanode_run_all(), for a SEND on each connection
+ * @connections: the connections; it waits until each peer has posted a receive
+ * @count: how many
+ * @from: a buffer for each
+ * @timeout_ms: as for rdmanode_run_all()
+ */
+int rdmanode_scatter_send(struct rdmanode *const *connections, size_t count,
+			  const struct rdmanode_buffer *from, int timeout_ms);
+
+/**
+ * rdmanode_multicast_send() - rdmanode_scatter_send(), of one buffer to all
+ * @connections: the connections
+ * @count: how many
+ * @from: the buffer
+ * @timeout_ms: as for rdmanode_run_all()
+ */
+int rdmanode_multicast_send(struct rdmanode *const *connections, size_t count,
+			    const struct rdmanode_buffer *from, int timeout_ms);
+
+/**
+ * rdmanode_gather_recv() - rdmanode_run_all(), for a receive on each connection
+ * @connections: the connections
+ * @count: how many
+ * @to: a buffer for each
+ * @lens: NULL, or where to put the length of each message
+ * @timeout_ms: as for rdmanode_run_all()
+ */
+int rdmanode_gather_recv(struct rdmanode *const *connections, size_t count,
+			 const struct rdmanode_buffer *to, size_t *lens, int timeout_ms);
 
 /**
  * rdmanode_leave() - leave cleanly; the others see no failure

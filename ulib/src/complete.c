@@ -182,21 +182,23 @@ int rdmanode_complete(struct rdmanode *connection, struct rdmanode_completion *c
 	return got;
 }
 
-/* Takes the completion with @tag out of the latest batch, if it is there. */
-static bool pick(struct rn_connection *connection, uint64_t tag, struct rdmanode_completion *done)
+/* The tag of awaited work is the address of its place in @done. */
+static void pick(struct rn_connection *connection, struct rdmanode_completion *done, size_t count)
 {
 	struct rdmanode_completion *end = connection->early + connection->early_end;
 	size_t kept = connection->early_end - connection->early_first;
+	struct rdmanode_completion *to = end - (kept < BATCH ? kept : BATCH);
 
-	for (struct rdmanode_completion *at = end - (kept < BATCH ? kept : BATCH); at < end; at++) {
-		if (at->tag != tag)
-			continue;
-		*done = *at;
-		memmove(at, at + 1, (end - at - 1) * sizeof(*at));
-		connection->early_end--;
-		return true;
+	/* Only the latest batch can have any. */
+	for (struct rdmanode_completion *at = to; at < end; at++) {
+		uint64_t index = (at->tag - (uintptr_t)done) / sizeof(*done);
+
+		if (index < count && at->tag == (uintptr_t)&done[index])
+			done[index] = *at;
+		else
+			*to++ = *at;
 	}
-	return false;
+	connection->early_end = to - connection->early;
 }
 
 /* Only a producer or a consumer can count on room to come. */
@@ -215,23 +217,18 @@ int rn_post_patiently(struct rdmanode *object, const struct rdmanode_work *work,
 	return ret != -EBADFD && object->connection->stopped ? -ENOTCONN : ret;
 }
 
-int rdmanode_run(struct rdmanode *connection, const struct rdmanode_work *work,
-		 struct rdmanode_completion *completion, int timeout_ms)
+/* Waits for done[@index]. Its siblings on the same connection are filled in on the way. */
+static int await_work(struct rdmanode *connection, struct rdmanode_completion *done, size_t count,
+		      size_t index, struct rn_deadline deadline)
 {
-	struct rn_deadline deadline = rn_deadline(timeout_ms);
 	struct rn_connection *verbs = connection->connection;
-	struct rdmanode_work mine = *work;
-	struct rdmanode_completion done;
-	int err, cause = 0;
+	int cause = 0;
 
-	if (!has_own_cq(connection))
-		return -EBADFD;
-	mine.tag = (uintptr_t)verbs;
-	err = rn_post_patiently(connection, &mine, &deadline);
-	if (err)
-		return err;
+	while (done[index].error == -EINPROGRESS) {
+		int err = rn_set_aside(connection, &deadline);
 
-	while ((err = rn_set_aside(connection, &deadline)) || !pick(verbs, mine.tag, &done)) {
+		if (!err)
+			pick(verbs, done, count);
 		if (!err || err == -EINTR)
 			continue;
 		if (cause || (verbs->stopped && !rn_left(&verbs->flushed)))
@@ -241,12 +238,38 @@ int rdmanode_run(struct rdmanode *connection, const struct rdmanode_work *work,
 		deadline = rn_deadline(RDMANODE_FOREVER);
 		rn_connection_stop(connection);
 	}
-	done.tag = work->tag;
-	if (done.error == -ENOTCONN && cause)
-		done.error = cause;
-	if (completion)
-		*completion = done;
-	return done.error;
+	return done[index].error == -ENOTCONN && cause ? cause : done[index].error;
+}
+
+int rdmanode_run_all(struct rdmanode *const *connections, const struct rdmanode_work *work,
+		     struct rdmanode_completion *completions, size_t count, int timeout_ms)
+{
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+	int first = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct rdmanode_work mine = work[i];
+		int err = first ? -ECANCELED : has_own_cq(connections[i]) ? 0 : -EBADFD;
+
+		mine.tag = (uintptr_t)&completions[i];
+		err = err ?: rn_post_patiently(connections[i], &mine, &deadline);
+		completions[i] = (struct rdmanode_completion){ .error = err ?: -EINPROGRESS };
+		first = first ?: err;
+	}
+	for (size_t i = 0; i < count; i++) {
+		completions[i].error = await_work(connections[i], completions, count, i, deadline);
+		completions[i].tag = work[i].tag;
+		first = first ?: completions[i].error;
+	}
+	return first;
+}
+
+int rdmanode_run(struct rdmanode *connection, const struct rdmanode_work *work,
+		 struct rdmanode_completion *completion, int timeout_ms)
+{
+	struct rdmanode_completion done;
+
+	return rdmanode_run_all(&connection, work, completion ?: &done, 1, timeout_ms);
 }
 
 static int transfer(struct rdmanode *connection, struct rdmanode_work work,

@@ -35,9 +35,9 @@ int rn_connection_attach(struct rdmanode *object, struct rdmanode *parent,
 	return rn_devices_share(parent == object ? NULL : &object->devices, &parent->devices);
 }
 
-/* Has RESOLVED lead on to the connect. */
-static void plan_connect(struct rn_connection *connection, const struct rdmanode_options *options,
-			 int timeout_ms)
+/* Has RESOLVED lead on to the connect and, between ranks, REQUEST to the accept. */
+void rn_plan_connect(struct rn_connection *connection, const struct rdmanode_options *options,
+		     int timeout_ms)
 {
 	connection->stepwise = false;
 	connection->deadline = rn_deadline(timeout_ms);
@@ -65,7 +65,7 @@ static int resolve(struct rdmanode **object, const struct rdmanode_addr *peer, v
 		return err;
 	(*object)->connection->stepwise = true;
 	if (!(args->flags & RDMANODE_RESOLVE_ADDRESS))
-		plan_connect((*object)->connection, options, timeout_ms);
+		rn_plan_connect((*object)->connection, options, timeout_ms);
 	args->peer = *peer;
 	args->timeout_ms = timeout_ms;
 	return rn_command(*object, RDMANODE_CMD_RESOLVE, args);
@@ -140,7 +140,7 @@ int rn_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
 	if (!err && prepare)
 		err = prepare(*connection, options);
 	if (!err) {
-		plan_connect((*connection)->connection, options, timeout_ms);
+		rn_plan_connect((*connection)->connection, options, timeout_ms);
 		/* RESOLVED is there already, so even a non-blocking call gets as far as the connect. */
 		err = rn_await(*connection,
 			       (*connection)->nonblocking ? RDMANODE_RESOLVED :
@@ -158,7 +158,7 @@ int rdmanode_connect_direct(struct rdmanode **connection, struct rdmanode *chann
 
 int rdmanode_create_qp(struct rdmanode *connection, const struct rdmanode_verbs *verbs)
 {
-	if (!rdmanode_pd(connection) || rdmanode_qp(connection))
+	if (!connection->connection || !rdmanode_pd(connection) || rdmanode_qp(connection))
 		return -EBADFD;
 	if (verbs)
 		connection->connection->given = *verbs;
@@ -173,6 +173,8 @@ int rn_connection_offer(struct rdmanode *object, struct rdmanode_cmd_offer *args
 
 	if (err)
 		return err;
+	if (object->connection->pairing)
+		rn_pairing_offered(object);
 	args->qp_num = object->connection->qp->qp_num;
 	args->flags |= object->connection->qp->srq ? RDMANODE_OFFER_SRQ : 0;
 	return 0;
@@ -228,6 +230,9 @@ int rn_connection_event(struct rdmanode *object, const struct rdmanode_event *ev
 	int err = event->type == RDMANODE_ESTABLISHED ? 0 : take_steps(object, event->report);
 
 	connection->established = event->type == RDMANODE_ESTABLISHED;
+	if (!err && event->type == RDMANODE_REQUEST && connection->pairing)
+		return rdmanode_accept(object, connection->data, connection->data_len,
+				       rn_left(&connection->deadline));
 	if (!err && event->type == RDMANODE_REQUEST)
 		err = rn_meet_consumer(object, event->data, event->len);
 	if (err)
@@ -256,12 +261,14 @@ void rn_connection_stop(struct rdmanode *object)
 {
 	struct rn_connection *connection = object->connection;
 
+	rn_mesh_stop(object->mesh);
 	if (!connection || !connection->qp || connection->stopped)
 		return;
 	connection->stopped = true;
 	connection->flushed = rn_deadline(FLUSH_MS);
-	ibv_modify_qp(connection->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
-		      IBV_QP_STATE);
+	rn_qp_stop(connection->qp);
+	if (connection->twin && rdmanode_qp(connection->twin))
+		rn_qp_stop(rdmanode_qp(connection->twin));
 }
 
 void rn_connection_free(struct rdmanode *object)
@@ -270,6 +277,8 @@ void rn_connection_free(struct rdmanode *object)
 
 	if (!connection)
 		return;
+	if (connection->pairing)
+		rn_pairing_free(object);
 	rn_qp_destroy(connection);
 	rn_flow_free(object);
 	if (connection->ah)
@@ -280,6 +289,8 @@ void rn_connection_free(struct rdmanode *object)
 
 struct ibv_pd *rdmanode_pd(const struct rdmanode *connection)
 {
+	if (connection->mesh)
+		return rdmanode_rail_pd(connection, 0);
 	return connection->connection ? connection->connection->pd : NULL;
 }
 

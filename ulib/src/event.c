@@ -21,8 +21,8 @@ static void digest(struct rdmanode *object, const struct rdmanode_record *head, 
 		.data = body,
 		.len = head->len,
 	};
-	if (head->type == RDMANODE_BARRIER)
-		object->in_barrier = false;
+	if (head->type == RDMANODE_BARRIER || head->type == RDMANODE_COLLECTED)
+		rn_mesh_collected(object->mesh);
 	if (head->type < RDMANODE_REQUEST)
 		return;
 

@@ -9,6 +9,7 @@
 
 #define KIND(kind) (1U << RDMANODE_##kind)
 #define ANY (~0U)
+#define SPELT_OUT 12U
 
 /* The first that fits is used. */
 static const struct meaning {
@@ -24,7 +25,7 @@ static const struct meaning {
 	{ ECONNABORTED, ANY, "rejected by the program" },
 	{ ENOENT, KIND(MESH), "its server is not there" },
 	{ ENOENT, KIND(CHANNEL), "no server has that name" },
-	{ EBUSY, KIND(MESH), "a barrier is under way, or the peer has too many requests" },
+	{ EBUSY, KIND(MESH), "a collective is under way, or the peer has too many requests" },
 	{ EBUSY, ANY, "the peer's backlog is full" },
 	{ EACCES, KIND(CHANNEL), "the server belongs to another user" },
 	{ EPERM, KIND(CHANNEL), "the server takes no clients from this address" },
@@ -45,7 +46,7 @@ static const struct meaning {
 	{ EHOSTUNREACH, ANY, "the host is unreachable" },
 	{ EHOSTDOWN, ANY, "the host has gone silent" },
 	{ ETIMEDOUT, ANY, "timed out" },
-	{ ETIME, ANY, "the barrier's deadline passed" },
+	{ ETIME, ANY, "it had not entered by the collective's deadline" },
 	{ ECONNRESET, ANY, "peer gone without a clean shutdown" },
 	{ ENOTCONN, ANY, "the peer disconnected" },
 	{ ESHUTDOWN, KIND(MESH), "it has left the mesh" },
@@ -57,7 +58,7 @@ static const struct meaning {
 	{ EPROTO, ANY, "the peer broke the protocol" },
 	{ ESTALE, KIND(MESH), "it belongs to an earlier generation of the job" },
 	{ EEXIST, KIND(MESH), "two processes claim that rank" },
-	{ ERANGE, KIND(MESH), "the ranks disagree on the size" },
+	{ ERANGE, KIND(MESH), "the ranks disagree on the size, or on the collective" },
 	{ ERANGE, KIND(CONNECTION), "the range does not lie within its region" },
 	{ EDQUOT, ANY, "a user's quota is used up: see the module's user_* parameters" },
 	{ ENOSPC, ANY, "the trunk has no free slot: see the module's trunk_slots parameter" },
@@ -82,6 +83,8 @@ static const char *const phases[] = {
 	[RDMANODE_PHASE_JOIN] = "while joining",
 	[RDMANODE_PHASE_HANDSHAKE] = "in the handshake",
 	[RDMANODE_PHASE_BARRIER] = "in a barrier",
+	[RDMANODE_PHASE_ALLGATHER] = "in an allgather",
+	[RDMANODE_PHASE_BROADCAST] = "in a broadcast",
 };
 
 static const char *meaning(enum rdmanode_kind kind, int error)
@@ -104,8 +107,7 @@ __attribute__((format(printf, 2, 0))) static void append_list(struct rdmanode_re
 			*at = '?';
 }
 
-__attribute__((format(printf, 2, 3))) static void append(struct rdmanode_result *result,
-							 const char *format, ...)
+void rn_append(struct rdmanode_result *result, const char *format, ...)
 {
 	va_list args;
 
@@ -117,6 +119,7 @@ __attribute__((format(printf, 2, 3))) static void append(struct rdmanode_result 
 static void begin(struct rdmanode_result *result, int err)
 {
 	result->text[0] = '\0';
+	result->missing.count = 0;
 	result->status = (struct rdmanode_status){
 		.error = -err,
 		.rank = RDMANODE_NO_RANK,
@@ -147,40 +150,75 @@ static void explain_end(enum rdmanode_kind kind, struct rdmanode_result *result)
 
 	rdmanode_addr_text(&status->peer, peer);
 	if (status->rank != RDMANODE_NO_RANK)
-		append(result, has_peer ? "rank %u at %s: " : "rank %u: ", status->rank, peer);
+		rn_append(result, has_peer ? "rank %u at %s: " : "rank %u: ", status->rank, peer);
 	else if (has_peer)
-		append(result, "%s: ", peer);
+		rn_append(result, "%s: ", peer);
 
 	if (status->error == ETIMEDOUT && status->phase == RDMANODE_PHASE_JOIN &&
 	    status->rank != RDMANODE_NO_RANK)
-		append(result, "timed out: it did not arrive");
+		rn_append(result, "timed out: it did not arrive");
 	else
-		append(result, "%s", meaning(kind, status->error));
+		rn_append(result, "%s", meaning(kind, status->error));
 	if (status->cause)
-		append(result, ": %s", meaning(kind, status->cause));
+		rn_append(result, ": %s", meaning(kind, status->cause));
 
 	if (!status->phase || status->phase >= sizeof(phases) / sizeof(*phases))
 		return;
-	append(result, " (%s", phases[status->phase]);
+	rn_append(result, " (%s", phases[status->phase]);
 	if (status->reporter != RDMANODE_NO_RANK)
-		append(result, ", reported by rank %u", status->reporter);
+		rn_append(result, ", reported by rank %u", status->reporter);
 	if (status->transport)
-		append(result, ", transport status %d", status->transport);
-	append(result, ")");
+		rn_append(result, ", transport status %d", status->transport);
+	rn_append(result, ")");
+}
+
+/* Where one rank is missing, the text has named it already. */
+void rn_append_missing(struct rdmanode_result *result)
+{
+	const struct rdmanode_missing *missing = &result->missing;
+
+	if (missing->count < 2)
+		return;
+	rn_append(result, "; missing ranks:");
+	for (uint32_t i = 0; i < missing->count && i < SPELT_OUT; i++)
+		rn_append(result, " %u", missing->ranks[i]);
+	if (missing->count > SPELT_OUT)
+		rn_append(result, " and %u more", missing->count - SPELT_OUT);
+}
+
+/* They are the private data of the mesh's end. */
+static void explain_missing(struct rdmanode *mesh, struct rdmanode_result *result)
+{
+	uint32_t body[RDMANODE_EVENT_SIZE / sizeof(uint32_t)];
+	struct rdmanode_cmd_wait wait = { .rank = RDMANODE_NO_RANK,
+					  .size = sizeof(body),
+					  .body = (uintptr_t)body };
+
+	if (!ioctl(mesh->fd, RDMANODE_CMD_WAIT, &wait) &&
+	    wait.record.len == body[0] + sizeof(result->missing))
+		memcpy(&result->missing, (char *)body + body[0], sizeof(result->missing));
+	rn_append_missing(result);
 }
 
 static void explain_size(const struct rdmanode *object, struct rdmanode_result *result)
 {
-	if (object->kind == RDMANODE_CONNECTION && object->max_data)
-		append(result,
-		       "too much private data: the limit is %u bytes here, and %u on a reject",
-		       object->max_data, object->max_reject_data);
+	if (object->mesh && object->max_message)
+		rn_append(
+			result,
+			"too long, or the buffer too short: the limit is %u bytes for a message, and %u for the whole result of a collective",
+			object->max_message, RDMANODE_MAX_COLLECTIVE);
+	else if (object->kind == RDMANODE_CONNECTION && object->max_data)
+		rn_append(result,
+			  "too much private data: the limit is %u bytes here, and %u on a reject",
+			  object->max_data, object->max_reject_data);
 	else if (object->max_message)
-		append(result,
-		       "too long, or the buffer too short: the limit is %u bytes for a message, and %u for private data",
-		       object->max_message, RDMANODE_MAX_DATA);
+		rn_append(
+			result,
+			"too long, or the buffer too short: the limit is %u bytes for a message, and %u for private data",
+			object->max_message, RDMANODE_MAX_DATA);
 	else
-		append(result, "too much private data: the limit is %u bytes", RDMANODE_MAX_DATA);
+		rn_append(result, "too much private data: the limit is %u bytes",
+			  RDMANODE_MAX_DATA);
 }
 
 const char *rdmanode_explain(struct rdmanode *object, int err, struct rdmanode_result *result)
@@ -194,14 +232,17 @@ const char *rdmanode_explain(struct rdmanode *object, int err, struct rdmanode_r
 	    end.status.error == -err) {
 		result->status = end.status;
 		explain_end(kind, result);
+		if (kind == RDMANODE_MESH)
+			explain_missing(object, result);
 	} else if (object && err == -EMSGSIZE) {
 		explain_size(object, result);
 	} else if (err == -EMLINK && !getrlimit(RLIMIT_MEMLOCK, &limit)) {
-		append(result,
-		       "more locked memory than RLIMIT_MEMLOCK allows (%llu bytes); see 'ulimit -l'",
-		       (unsigned long long)limit.rlim_cur);
+		rn_append(
+			result,
+			"more locked memory than RLIMIT_MEMLOCK allows (%llu bytes); see 'ulimit -l'",
+			(unsigned long long)limit.rlim_cur);
 	} else {
-		append(result, "%s", meaning(kind, -err));
+		rn_append(result, "%s", meaning(kind, -err));
 	}
 	return result->text;
 }

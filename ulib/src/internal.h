@@ -37,8 +37,7 @@ struct rdmanode {
 	bool takes_consumers;
 	uint32_t last_consumer;
 	void *producers; /* a tsearch() tree */
-	int barrier_timeout_ms;
-	bool in_barrier;
+	struct rn_mesh *mesh;
 };
 
 #define RN_TAKING (RDMANODE_TAKE_DIRECT | RDMANODE_TAKE_CONSUMERS)
@@ -119,6 +118,10 @@ int rn_source_for(struct rdmanode_addr *source, const struct rn_addresses *own,
 __attribute__((format(printf, 3, 4))) int rn_fail(struct rdmanode_result *result, int err,
 						  const char *format, ...);
 
+__attribute__((format(printf, 2, 3))) void rn_append(struct rdmanode_result *result,
+						     const char *format, ...);
+void rn_append_missing(struct rdmanode_result *result);
+
 /* channel.c */
 int rn_check_terms(const struct rdmanode_options *options);
 
@@ -131,6 +134,8 @@ int rn_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
 		      int (*prepare)(struct rdmanode *object,
 				     const struct rdmanode_options *options),
 		      const struct rdmanode_options *options, int timeout_ms);
+void rn_plan_connect(struct rn_connection *connection, const struct rdmanode_options *options,
+		     int timeout_ms);
 void rn_connection_abort(struct rdmanode *object, int err);
 void rn_connection_stop(struct rdmanode *object);
 void rn_connection_free(struct rdmanode *object);
@@ -159,7 +164,15 @@ void rn_watch_end(struct rdmanode *object);
 int rn_devices_share(struct rn_devices **devices, struct rn_devices **from);
 void rn_devices_put(struct rn_devices *devices);
 
-/* key.c */
+/* mesh/. Those that take a struct rn_mesh do nothing to NULL. */
+int rn_mesh_attach(struct rdmanode *object, const struct rdmanode_options *options);
+void rn_mesh_collected(struct rn_mesh *mesh);
+void rn_mesh_stop(struct rn_mesh *mesh);
+void rn_mesh_free(struct rn_mesh *mesh);
+void rn_pairing_offered(struct rdmanode *object);
+void rn_pairing_free(struct rdmanode *object);
+
+/* mesh/key.c */
 int rn_find_secret(char secret[RDMANODE_MAX_SECRET + 1], struct rdmanode_result *result);
 
 #endif

@@ -65,6 +65,9 @@ int rdmanode_send_batch(struct rdmanode *object, const struct rdmanode_message *
 	count = count < INT_MAX ? count : INT_MAX;
 	while (done < count && ret >= 0) {
 		ret = write_some(object->fd, messages + done, count - done);
+		/* A rank's channel has just ended: the mesh may yet have to tell a death from a leave. */
+		if (ret == -EPIPE && object->mesh)
+			ret = write_some(object->fd, messages + done, count - done);
 		done += ret > 0 ? ret : 0;
 		if (ret != -EAGAIN)
 			continue;

@@ -10,7 +10,6 @@
 #include "internal.h"
 
 #define DEVICE "/dev/rdmanode"
-#define BARRIER_TIMEOUT_MS (30 * 60 * 1000)
 /* For a disconnect that nobody waits for. */
 #define DISCONNECT_TIMEOUT_MS 10000
 
@@ -28,8 +27,10 @@ const struct rdmanode_options *rn_options(const struct rdmanode_options *options
 /* The object itself counts as one of its children, so that threads need no lock. */
 static void let_go(struct rdmanode *object)
 {
-	if (object && !__atomic_sub_fetch(&object->children, 1, __ATOMIC_ACQ_REL))
-		free(object);
+	if (!object || __atomic_sub_fetch(&object->children, 1, __ATOMIC_ACQ_REL))
+		return;
+	rn_mesh_free(object->mesh);
+	free(object);
 }
 
 static void close_object(struct rn_handle *handle)
@@ -81,7 +82,6 @@ int rn_wrap(struct rdmanode **object, int fd, enum rdmanode_kind kind,
 	(*object)->kind = kind;
 	(*object)->children = 1;
 	(*object)->takes_consumers = options->flags & RDMANODE_TAKE_CONSUMERS;
-	(*object)->barrier_timeout_ms = options->barrier_timeout_ms ?: BARRIER_TIMEOUT_MS;
 	(*object)->nonblocking = options->flags & RDMANODE_NONBLOCK;
 	(*object)->more = options->flags & RDMANODE_MORE ? RDMANODE_CMD_MORE : 0;
 	return options->node ? rn_devices_share(&(*object)->devices, &options->node->devices) : 0;
@@ -92,7 +92,7 @@ int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 {
 	int fd;
 
-	if (options->flags >= 2 * RDMANODE_TAKE_CONSUMERS)
+	if (options->flags >= 2 * RDMANODE_LAZY)
 		return rn_fail(options->result, -EINVAL, "unknown flags %#x", options->flags);
 	if (options->node) {
 		fd = rn_command(options->node, RDMANODE_CMD_CLONE,

@@ -59,5 +59,8 @@ int rdmanode_wrap(struct rdmanode **object, int fd, const struct rdmanode_option
 	}
 	(*object)->stream = status.info.flags & RDMANODE_INFO_STREAM;
 	(*object)->fd = fd;
-	return 0;
+	err = (*object)->kind == RDMANODE_MESH ? rn_mesh_attach(*object, options) : 0;
+	if (err)
+		(*object)->fd = -1;
+	return rn_finish(object, err, options);
 }

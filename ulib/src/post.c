@@ -173,7 +173,8 @@ int rn_post(struct rn_connection *verbs, const struct rdmanode_work *work, size_
 		       (work[done + batch.count].op == RDMANODE_RECV) == receives)
 			err = add(&batch, verbs, &work[done + batch.count]);
 		if (batch.count)
-			err = ring(&batch, verbs->qp, receives) ?: err;
+			err = ring(&batch, receives && verbs->twin ? rdmanode_qp(verbs->twin) : verbs->qp, receives) ?:
+				      err;
 		done += batch.count;
 	}
 	verbs->posted += done;

@@ -91,6 +91,11 @@ int rn_qp_create(struct rdmanode *object)
 	return err;
 }
 
+void rn_qp_stop(struct ibv_qp *qp)
+{
+	ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+}
+
 void rn_qp_destroy(struct rn_connection *connection)
 {
 	if (connection->qp && !connection->given.qp)

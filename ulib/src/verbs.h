@@ -17,6 +17,8 @@ struct rn_connection {
 	struct ibv_cq *cq;
 	uint32_t max_buffers;
 	struct rn_flow *flow; /* of a producer or a consumer */
+	struct rn_pairing *pairing; /* of a connection to a rank */
+	struct rdmanode *twin; /* the far end of one to this very rank, which takes its receives */
 	bool established;
 	bool stopped;
 	struct rn_deadline flushed; /* by when a stopped QP has given back all that it will */
@@ -69,6 +71,7 @@ int rn_set_aside(struct rdmanode *object, const struct rn_deadline *deadline);
 int rn_qp_find_pd(struct rdmanode *object);
 int rn_qp_create(struct rdmanode *object);
 int rn_qp_apply_steps(struct rn_connection *connection);
+void rn_qp_stop(struct ibv_qp *qp);
 void rn_qp_destroy(struct rn_connection *connection);
 
 /* For a verbs call that returned NULL. Not every provider sets errno. */

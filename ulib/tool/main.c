@@ -21,8 +21,9 @@ static const char usage[] =
 	"                                 time checked round trips to such a server\n"
 	"  cat --listen NAME, cat HOST NAME\n"
 	"                                 join stdin and stdout to one stream\n"
-	"  mesh --job NAME --root HOST --rank R --size N [--barriers N] [--generation G]\n"
+	"  mesh [--job NAME --root HOST --rank R --size N [--generation G]] [--barriers N]\n"
 	"                                 join, check a message with every rank, run barriers;\n"
+	"                                 under torchrun, mpiexec or srun it needs no options;\n"
 	"                                 the secret is $RDMANODE_KEY, or else ~/.rdmanode-key\n"
 	"\n"
 	"Exit status: 0 success, 1 failure, 2 bad usage.\n";
@@ -180,6 +181,7 @@ int main(int argc, char **argv)
 	struct args args = command->defaults;
 	bool given[UCHAR_MAX] = {};
 	int letter, words = 0, status;
+	bool named = command->run != run_mesh;
 	const char *form;
 
 	for (optind = 0; (letter = next_option(argc, argv)) != -1; given[letter] = true) {
@@ -187,8 +189,11 @@ int main(int argc, char **argv)
 			misuse("%s has no option --%s", command->name, name_of(letter));
 		set_option(command, &args, letter);
 	}
+	/* With none of them, a launcher's variables name the job. */
 	for (const char *at = command->required; *at; at++)
-		if (!given[(int)*at])
+		named |= given[(int)*at] || given['g'];
+	for (const char *at = command->required; *at; at++)
+		if (!given[(int)*at] && named)
 			misuse("%s needs --%s", command->name, name_of(*at));
 	form = args.listen ? " NAME" : command->words;
 	for (const char *at = form; *at; at++)

@@ -33,26 +33,19 @@ static int check_peers(struct rdmanode *mesh, const struct rdmanode_job *job, in
 	return EXIT_SUCCESS;
 }
 
-int run_mesh(const struct args *args)
+static int run_job(const struct rdmanode_job *job, const struct args *args)
 {
 	struct rdmanode_result result;
 	struct rdmanode_options options = { .result = &result,
 					    .barrier_timeout_ms = args->timeout_ms };
-	struct rdmanode_job job = {
-		.name = args->job,
-		.root = args->root,
-		.rank = args->rank,
-		.size = args->size,
-		.generation = args->generation,
-	};
 	double start = now_us(), join_us;
 	struct rdmanode *mesh;
 	int err = 0;
 
-	if (rdmanode_join(&mesh, &job, &options, args->timeout_ms))
-		return fail_to("join", job.name, &result);
+	if (rdmanode_join(&mesh, job, &options, args->timeout_ms))
+		return fail_to("join", job->name, &result);
 	join_us = now_us() - start;
-	if (check_peers(mesh, &job, args->timeout_ms))
+	if (check_peers(mesh, job, args->timeout_ms))
 		return EXIT_FAILURE;
 
 	start = now_us();
@@ -63,9 +56,9 @@ int run_mesh(const struct args *args)
 		return fail_on(mesh, err);
 
 	line_begin("mesh");
-	put_text("job", job.name);
-	put_number("rank", job.rank);
-	put_number("size", job.size);
+	put_text("job", job->name);
+	put_number("rank", job->rank);
+	put_number("size", job->size);
 	put_number("barriers", args->barriers);
 	put_decimal("join_us", join_us);
 	if (args->barriers)
@@ -73,4 +66,29 @@ int run_mesh(const struct args *args)
 	line_end();
 	rdmanode_close(mesh);
 	return EXIT_SUCCESS;
+}
+
+int run_mesh(const struct args *args)
+{
+	struct rdmanode_job *launched, given = {
+		.name = args->job,
+		.root = args->root,
+		.rank = args->rank,
+		.size = args->size,
+		.generation = args->generation,
+	};
+	struct rdmanode_result result;
+	int err, status;
+
+	if (given.name)
+		return run_job(&given, args);
+	err = rdmanode_job_from_env(&launched, &result);
+	if (err) {
+		fail("mesh needs --job, --root, --rank and --size, or their variables: %s",
+		     err == -ENOMEM ? strerror(ENOMEM) : result.text);
+		return EXIT_USAGE;
+	}
+	status = run_job(launched, args);
+	free(launched);
+	return status;
 }

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "mesh.h"
 
 #define KEY_FILE ".rdmanode-key"
 #define KEY_BYTES 32

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Connections that both ends ask for, as two ranks do. One end of the channel only asks and the
+ * other only answers, and the nth connection of one pairs with the nth of the other. Either may
+ * come first, and before the channel is open.
+ */
+#include "direct/direct.h"
+
+#define XA_GFP (GFP_ATOMIC | __GFP_NOWARN)
+
+struct early {
+	u32 len;
+	struct rn_signal signal;
+	u8 data[];
+};
+
+struct rn_hub *rn_pair_hub(struct rn_object *host, const struct rdmanode_status *peer)
+{
+	struct rn_hub *hub = rn_hub_create(host, false, GFP_KERNEL);
+
+	if (hub) {
+		hub->paired = true;
+		hub->blame = *peer;
+		hub->far = peer->peer;
+	}
+	return hub;
+}
+
+/* The channel is open. A @path stands in for that of its trunk. */
+int rn_pair_start(struct rn_hub *hub, struct rn_channel *channel, const struct rn_link_path *path)
+{
+	struct rn_direct *direct;
+	unsigned long id;
+
+	if (path) {
+		hub->own_path = rn_owner_alloc(hub->owner, sizeof(*path), GFP_KERNEL);
+		if (!hub->own_path)
+			return -ENOMEM;
+		*hub->own_path = *path;
+	}
+
+	spin_lock_bh(&hub->lock);
+	hub->channel = rn_channel_get(channel);
+	/* rn_direct_create() reads it without the lock. */
+	smp_store_release(&hub->path, hub->own_path ?: &channel->slot.trunk->path);
+	xa_for_each(&hub->answered, id, direct)
+		rn_direct_borrow(direct);
+	xa_for_each(&hub->asked, id, direct) {
+		rn_direct_borrow(direct);
+		rn_cm_post(&direct->cm, RN_CM_GOT_ROUTE, NULL);
+	}
+	spin_unlock_bh(&hub->lock);
+	return 0;
+}
+
+void rn_pair_end(struct rn_hub *hub, const struct rdmanode_status *why)
+{
+	spin_lock_bh(&hub->lock);
+	if (!hub->err)
+		hub->blame = *why;
+	spin_unlock_bh(&hub->lock);
+	rn_hub_end(hub, -why->error ?: -ESHUTDOWN);
+}
+
+/* Takes a signal that has no connection: a request that is early, or the end of one. */
+int rn_pair_keep(struct rn_hub *hub, const struct rn_signal *signal, u32 len)
+{
+	u32 id = le32_to_cpu(signal->id), ahead = (id - hub->next_id) & RN_DIRECT_MAX_ID;
+	struct early *early = xa_load(&hub->early, id);
+	int err;
+
+	if (early && signal->type == RN_SIGNAL_END)
+		*early = (struct early){ .signal = *signal };
+	if (signal->type != RN_SIGNAL_REQUEST)
+		return 0;
+	if (early || !signal->from_asker)
+		return -EPROTO;
+	/* One that is behind was awaited in vain. */
+	if (ahead >= hub->backlog.limit)
+		return ahead > RN_DIRECT_MAX_ID / 2 ? -ECONNRESET : -EBUSY;
+
+	early = rn_owner_alloc(hub->owner, sizeof(*early) + len, GFP_ATOMIC);
+	if (!early)
+		return -ENOMEM;
+	early->len = len;
+	early->signal = *signal;
+	memcpy(early->data, signal + 1, len);
+	err = xa_insert(&hub->early, id, early, XA_GFP);
+	if (err)
+		kfree(early);
+	return err;
+}
+
+void rn_pair_forget(struct rn_hub *hub)
+{
+	struct early *early;
+	unsigned long id;
+
+	xa_for_each(&hub->early, id, early)
+		kfree(xa_erase(&hub->early, id));
+}
+
+/* Returns whether the hub has its channel. */
+static int enter(struct rn_hub *hub, struct rn_direct *direct)
+{
+	struct early *early;
+	int err;
+
+	lockdep_assert_held(&hub->lock);
+	direct->id = hub->next_id;
+	err = xa_insert(direct->asker ? &hub->asked : &hub->answered, direct->id, direct, XA_GFP);
+	if (err)
+		return err;
+	hub->next_id = (hub->next_id + 1) & RN_DIRECT_MAX_ID;
+	kref_get(&hub->ref);
+	rn_cm_commit();
+	if (hub->err) {
+		rn_cm_abort(&direct->cm, hub->err, 0);
+		return false;
+	}
+	if (!hub->path)
+		return false;
+
+	rn_direct_borrow(direct);
+	early = xa_erase(&hub->early, direct->id);
+	if (early)
+		rn_hub_pass_on(direct, &early->signal, early->len);
+	kfree(early);
+	return true;
+}
+
+/* Makes the object of a connection. Its first event is RESOLVED for an asker, or else REQUEST. */
+struct rn_object *rn_pair_connect(struct rn_hub *hub, bool asker,
+				  const struct rdmanode_cmd_pair *args)
+{
+	struct rn_direct *direct = rn_direct_create(hub, asker, &args->tuning, GFP_KERNEL);
+	struct rn_object *object;
+	int ret;
+
+	if (IS_ERR(direct))
+		return ERR_CAST(direct);
+	object = rn_object_create(hub->owner, GFP_KERNEL);
+	if (!object) {
+		rn_connection_free(&direct->base);
+		return ERR_PTR(-ENOMEM);
+	}
+	rn_connection_show(&direct->base, object);
+
+	mutex_lock(&direct->cm.lock);
+	spin_lock_bh(&hub->lock);
+	ret = enter(hub, direct);
+	spin_unlock_bh(&hub->lock);
+	if (ret > 0 && asker && rn_direct_resolved(direct))
+		rn_cm_abort(&direct->cm, -ENOMEM, 0);
+	else if (ret >= 0)
+		rn_cm_set_deadline(&direct->cm, args->timeout_ms);
+	mutex_unlock(&direct->cm.lock);
+	if (ret >= 0)
+		return object;
+	rn_object_free(object);
+	rn_connection_free(&direct->base);
+	return ERR_PTR(ret);
+}

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Barrier, allgather and broadcast. Tokens go up the tree with what the ranks give, and a release
+ * comes down with the result. None of it wakes a process before the end.
+ */
+#include "base/module.h"
+#include "mesh/mesh.h"
+
+/* The fullest token has the whole result, and the number of every rank. */
+static_assert(sizeof(struct rn_control) + RDMANODE_MAX_COLLECTIVE +
+		      RDMANODE_MAX_RANKS * sizeof(__le32) <=
+	      RDMANODE_MAX_MESSAGE);
+
+static u32 givers(const struct rn_mesh *mesh)
+{
+	switch (le32_to_cpu(mesh->call.phase)) {
+	case RDMANODE_PHASE_ALLGATHER:
+		return mesh->size;
+	case RDMANODE_PHASE_BROADCAST:
+		return 1;
+	default:
+		return 0;
+	}
+}
+
+static u32 result_len(const struct rn_mesh *mesh)
+{
+	return givers(mesh) * le32_to_cpu(mesh->call.len);
+}
+
+static u32 gift_len(const struct rn_mesh *mesh)
+{
+	return sizeof(__le32) + le32_to_cpu(mesh->call.len);
+}
+
+static u32 body_len(const struct rn_record *message)
+{
+	return message->head.len - sizeof(struct rn_control);
+}
+
+static void *make_buffer(struct rn_mesh *mesh, u32 len)
+{
+	return len ? rn_owner_array(mesh->owner, len, 1) : ZERO_SIZE_PTR;
+}
+
+/* Takes over @gift, this rank's number and bytes, unless it fails. It reserves the event. */
+int rn_collective_enter(struct rn_mesh *mesh, enum rdmanode_phase phase,
+			const struct rdmanode_cmd_collect *args, void *gift)
+{
+	mesh->call = (struct rn_call){ cpu_to_le32(phase), cpu_to_le32(args->from),
+				       cpu_to_le32(args->len) };
+	mesh->done = rn_record_create(mesh->owner,
+				      givers(mesh) ? RDMANODE_COLLECTED : RDMANODE_BARRIER,
+				      result_len(mesh), GFP_KERNEL);
+	if (!mesh->done)
+		return -ENOMEM;
+	mesh->done->head.tag = mesh->sequence;
+	mesh->gift = gift;
+	rn_alarm_by(mesh, RN_ALARM_DEADLINE, jiffies + rn_timeout(args->timeout_ms));
+	rn_alarm_warn(mesh, args->timeout_ms);
+	rn_mesh_move(mesh, RN_MESH_COLLECTING);
+	rn_mesh_advance(mesh);
+	return 0;
+}
+
+/* The releases have been accepted by their channels before the event is there to be read. */
+static int finish(struct rn_mesh *mesh, const void *result)
+{
+	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++) {
+		int err = rn_tree_send(child, RN_CONTROL_RELEASE, &mesh->call, result,
+				       result_len(mesh));
+
+		if (err)
+			return err;
+		rn_record_free(child->token);
+		child->token = NULL;
+	}
+	if (mesh->state == RN_MESH_MEETING && !mesh->rank)
+		rn_root_close_joins(mesh);
+
+	mesh->sequence++;
+	mesh->passed = false;
+	mesh->roll.called = false;
+	rn_alarm_clear(mesh, RN_ALARM_WARNING);
+	rn_alarm_clear(mesh, RN_ALARM_CUTOFF);
+	rn_alarm_clear(mesh, RN_ALARM_DEADLINE);
+	rn_record_put(mesh->done, 0, result, result_len(mesh));
+	rn_mesh_move(mesh, RN_MESH_READY);
+	rn_edge_tell_reader(mesh, mesh->done);
+	mesh->done = NULL;
+	return 0;
+}
+
+/* Keeps a child's token, which may come before we have entered. */
+int rn_collective_token(struct rn_branch *child, struct rn_record *token)
+{
+	if (child->token || child->answered)
+		return -EPROTO;
+	child->token = token;
+	return 0;
+}
+
+int rn_collective_release(struct rn_mesh *mesh, struct rn_record *release)
+{
+	void *result;
+	int err;
+
+	if (!mesh->passed || body_len(release) != result_len(mesh))
+		return -EPROTO;
+	result = make_buffer(mesh, result_len(mesh));
+	if (!result)
+		return -ENOMEM;
+	rn_record_get(release, sizeof(struct rn_control), result, result_len(mesh));
+	err = finish(mesh, result);
+	kvfree(result);
+	return err;
+}
+
+/* At rank 0: puts each gift in its place. */
+static int conclude(struct rn_mesh *mesh, const u8 *gifts, u32 len)
+{
+	u32 each = le32_to_cpu(mesh->call.len);
+	u8 *result;
+	__le32 rank;
+	int err;
+
+	if (len != givers(mesh) * gift_len(mesh))
+		return -EPROTO;
+	result = make_buffer(mesh, result_len(mesh));
+	if (!result)
+		return -ENOMEM;
+	for (u32 at = 0; at < len; at += gift_len(mesh)) {
+		memcpy(&rank, gifts + at, sizeof(rank));
+		memcpy(result + le32_to_cpu(rank) % givers(mesh) * each, gifts + at + sizeof(rank),
+		       each);
+	}
+	err = finish(mesh, result);
+	kvfree(result);
+	return err;
+}
+
+static int pass_up(struct rn_mesh *mesh)
+{
+	u32 at = mesh->gift ? gift_len(mesh) : 0, len = at;
+	u8 *gifts;
+	int err;
+
+	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++)
+		len += body_len(child->token);
+	if (len > givers(mesh) * gift_len(mesh))
+		return -EPROTO;
+	gifts = make_buffer(mesh, len);
+	if (!gifts)
+		return -ENOMEM;
+	if (mesh->gift)
+		memcpy(gifts, mesh->gift, at);
+	kvfree(mesh->gift);
+	mesh->gift = NULL;
+	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++) {
+		rn_record_get(child->token, sizeof(struct rn_control), gifts + at,
+			      body_len(child->token));
+		at += body_len(child->token);
+	}
+
+	mesh->passed = true;
+	err = mesh->rank ? rn_tree_send(&mesh->parent, RN_CONTROL_TOKEN, &mesh->call, gifts, len) :
+			   conclude(mesh, gifts, len);
+	kvfree(gifts);
+	return err;
+}
+
+/* Whether a child has entered what we have. If it never will, the mesh fails. */
+static bool has_entered(struct rn_mesh *mesh, const struct rn_branch *child)
+{
+	struct rn_call call;
+
+	if (!child->token) {
+		if (child->left)
+			rn_mesh_fail(mesh, -ESHUTDOWN, child->rank);
+		return false;
+	}
+	rn_record_get(child->token, offsetof(struct rn_control, call), &call, sizeof(call));
+	if (!memcmp(&call, &mesh->call, sizeof(call)))
+		return true;
+	rn_mesh_fail(mesh, -ERANGE, child->rank);
+	return false;
+}
+
+void rn_collective_advance(struct rn_mesh *mesh)
+{
+	bool ready = !mesh->passed && !mesh->roll.answered && (!mesh->rank || mesh->parent.edge);
+	int err;
+
+	if (mesh->parent.left) {
+		rn_mesh_fail(mesh, -ESHUTDOWN, mesh->parent.rank);
+		return;
+	}
+	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++)
+		ready &= has_entered(mesh, child);
+	err = ready ? pass_up(mesh) : 0;
+	if (err)
+		rn_mesh_fail(mesh, err, err == -ENOMEM ? mesh->rank : RDMANODE_NO_RANK);
+}

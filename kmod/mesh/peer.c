@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The channels that carry a program's messages. A rank pays only for the peers that it has. */
+#include "base/module.h"
+#include "mesh/mesh.h"
+
+/* It may not sleep. After -EAGAIN, the queue is stirred when there is more to say. */
+struct rn_channel *rn_peer_channel_to(struct rn_mesh *mesh, u32 rank)
+{
+	/* Pairs with rn_mesh_move(). */
+	enum rn_mesh_state state = smp_load_acquire(&mesh->state);
+	struct rn_channel *channel;
+	struct rn_peer *peer;
+
+	if (rank >= mesh->size)
+		return ERR_PTR(-EINVAL);
+	if (state == RN_MESH_ENDED)
+		return ERR_PTR(-EPIPE);
+	if (state < RN_MESH_READY)
+		return ERR_PTR(-EAGAIN);
+
+	peer = xa_load(&mesh->peers, rank);
+	if (!peer) {
+		if (xa_insert(&mesh->wanted, rank, xa_mk_value(0), GFP_ATOMIC) == -ENOMEM)
+			return ERR_PTR(-ENOMEM);
+		queue_work(rn_wq, &mesh->work);
+		return ERR_PTR(-EAGAIN);
+	}
+	if (READ_ONCE(peer->left))
+		return ERR_PTR(-EPIPE);
+	/* Pairs with rn_peer_add(). An end may be a leave or a death, which the work will tell. */
+	channel = smp_load_acquire(&peer->to);
+	if (!channel || READ_ONCE(channel->state) != RN_CHANNEL_OPEN)
+		return ERR_PTR(-EAGAIN);
+	return channel;
+}
+
+static struct rn_peer *find_or_add(struct rn_mesh *mesh, u32 rank)
+{
+	struct rn_peer *peer = xa_load(&mesh->peers, rank);
+
+	if (peer)
+		return peer;
+	peer = rn_owner_zalloc(mesh->owner, sizeof(*peer), GFP_KERNEL);
+	if (!peer || rn_queue_add_lane(&mesh->object->queue, rank) ||
+	    xa_insert(&mesh->peers, rank, peer, GFP_KERNEL)) {
+		kfree(peer);
+		return NULL;
+	}
+	return peer;
+}
+
+int rn_peer_open(struct rn_mesh *mesh, u32 rank)
+{
+	struct rn_peer *peer = find_or_add(mesh, rank);
+	int err = peer ? PTR_ERR_OR_ZERO(rn_edge_open(mesh, RN_EDGE_DATA, rank, 0)) : -ENOMEM;
+
+	if (!err)
+		peer->edges++;
+	return err;
+}
+
+/* Each rank reaches itself and the half of the others that follow it, so each pair has one. */
+int rn_peer_open_share(struct rn_mesh *mesh)
+{
+	u32 last = (mesh->size - (2 * mesh->rank >= mesh->size)) / 2;
+	int err = 0;
+
+	for (u32 i = 0; i <= last && !err; i++) {
+		err = rn_peer_open(mesh, (mesh->rank + i) % mesh->size);
+		cond_resched();
+	}
+	return err;
+}
+
+void rn_peer_open_wanted(struct rn_mesh *mesh)
+{
+	unsigned long rank;
+	void *entry;
+	int err;
+
+	xa_for_each(&mesh->wanted, rank, entry) {
+		xa_erase(&mesh->wanted, rank);
+		if (!rn_mesh_is_running(mesh) || xa_load(&mesh->peers, rank))
+			continue;
+		err = rn_peer_open(mesh, rank);
+		if (err)
+			rn_mesh_fail(mesh, err, mesh->rank);
+		cond_resched();
+	}
+}
+
+/* The other end of a data channel has proved itself. -EEXIST means that it had one already. */
+int rn_peer_add(struct rn_edge *edge)
+{
+	struct rn_peer *peer = find_or_add(edge->mesh, edge->rank);
+
+	if (!peer)
+		return -ENOMEM;
+	if (peer->channels[edge->outgoing] || peer->left)
+		return -EEXIST;
+	WRITE_ONCE(peer->channels[edge->outgoing], rn_channel_get(edge->channel));
+	peer->edges += !edge->outgoing;
+	if (!edge->outgoing)
+		rn_terms_limit(&edge->channel->terms, &edge->mesh->data_terms);
+	/* Writers take no lock. */
+	smp_store_release(&peer->to, peer->to ?: edge->channel);
+	rn_queue_stir(&edge->mesh->object->queue);
+	return rn_edge_give_to_reader(edge, peer);
+}
+
+/* Whether messages of @rank may still be on their way. */
+bool rn_peer_is_sending(struct rn_mesh *mesh, u32 rank)
+{
+	struct rn_peer *peer = xa_load(&mesh->peers, rank);
+
+	return peer && peer->edges;
+}
+
+/* A data channel has ended. The reader hears that its rank has @left behind its last message. */
+int rn_peer_drop(struct rn_edge *edge, bool left)
+{
+	struct rn_mesh *mesh = edge->mesh;
+	struct rn_peer *peer = xa_load(&mesh->peers, edge->rank);
+	struct rn_record *record;
+
+	if (--peer->edges || !left)
+		return 0;
+	record = rn_record_create(mesh->owner, RDMANODE_SHUTDOWN, 0, GFP_KERNEL);
+	if (!record)
+		return -ENOMEM;
+	record->head.rank = edge->rank;
+	WRITE_ONCE(peer->left, true);
+	rn_edge_tell_reader(mesh, record);
+	rn_queue_stir(&mesh->object->queue);
+	return 0;
+}
+
+void rn_peer_free_all(struct rn_mesh *mesh)
+{
+	struct rn_peer *peer;
+	unsigned long rank;
+
+	xa_for_each(&mesh->peers, rank, peer) {
+		for (int i = 0; i < ARRAY_SIZE(peer->channels); i++)
+			if (peer->channels[i])
+				rn_channel_put(peer->channels[i]);
+		kfree(peer);
+	}
+	xa_destroy(&mesh->peers);
+	xa_destroy(&mesh->wanted);
+}

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Rails: a rank's addresses. QP connections between two ranks have a channel of their own on each
+ * rail that they use, and borrow the path of its trunk. The lower rank opens it, and asks.
+ */
+#include "base/addr.h"
+#include "cm/loop.h"
+#include "cm/rdma.h"
+#include "direct/hub.h"
+#include "mesh/mesh.h"
+
+static bool is_set(const u8 *ip)
+{
+	return memchr_inv(ip, 0, RN_IP_SIZE);
+}
+
+static void add_rail(struct rn_member *member, const struct rdmanode_addr *addr)
+{
+	for (int rail = 0; rail < RDMANODE_MAX_RAILS; rail++) {
+		if (!is_set(member->rails[rail]))
+			memcpy(member->rails[rail], addr->ip, RN_IP_SIZE);
+		if (!memcmp(member->rails[rail], addr->ip, RN_IP_SIZE))
+			break;
+	}
+}
+
+static void find_rails(struct rn_mesh *mesh)
+{
+	struct net *net = mesh->owner->net;
+	struct rdmanode_addr addr;
+	struct rn_cm_path device;
+
+	/* A host's only interface is its first rail anyway. */
+	if (!rn_addr_own_ip4(net, 1, &addr))
+		return;
+	for (unsigned int index = 0; rn_addr_own_ip4(net, index, &addr); index++)
+		if (!rn_rdma_find_device(net, &addr, &device))
+			add_rail(&mesh->self, &addr);
+}
+
+/* Checks the addresses that the program has @given, and makes them this rank's. */
+int rn_rail_choose(struct rn_mesh *mesh, struct rdmanode_addr *given, bool find)
+{
+	mesh->routed = find || !is_set(given->ip);
+	for (int rail = 0; rail < RDMANODE_MAX_RAILS && is_set(given[rail].ip); rail++) {
+		int err = rn_addr_check_host(&given[rail]);
+
+		if (err)
+			return err;
+		if (!rn_addr_is_local(mesh->owner->net, &given[rail]))
+			return -EADDRNOTAVAIL;
+		add_rail(&mesh->self, &given[rail]);
+	}
+	if (find)
+		find_rails(mesh);
+	return 0;
+}
+
+/* All zeros if there is none, or it is not known. */
+struct rdmanode_addr rn_rail_address(const struct rn_mesh *mesh, u32 rank, u32 rail)
+{
+	struct rdmanode_addr addr = {};
+
+	if (rn_mesh_knows(mesh, rank) && mesh->table->places)
+		rn_addr_from_wire(&addr, mesh->table->members[rank].rails[rail], mesh->home.scope);
+	else if (mesh->join.used && !rank && !rail)
+		addr = mesh->home;
+	return addr;
+}
+
+/* Until the table is here, it is what this rank has asked for. */
+struct rdmanode_addr rn_rail_own(const struct rn_mesh *mesh, u32 rail)
+{
+	struct rdmanode_addr addr;
+
+	if (mesh->table && mesh->table->places)
+		return rn_rail_address(mesh, mesh->rank, rail);
+	rn_addr_from_wire(&addr, mesh->self.rails[rail], mesh->home.scope);
+	return addr;
+}
+
+/* The device of one of our rails, with the path that leads from it to itself. */
+int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **loop)
+{
+	struct net *net = mesh->owner->net;
+	struct rn_link_path *path;
+	int err;
+
+	lockdep_assert_held(&mesh->lock);
+	*loop = mesh->loops[rail];
+	if (*loop)
+		return 0;
+	path = rn_owner_zalloc(mesh->owner, sizeof(*path), GFP_KERNEL);
+	if (!path)
+		return -ENOMEM;
+	path->local = rn_rail_own(mesh, rail);
+	err = is_set(path->local.ip) ? rn_rdma_find_device(net, &path->local, &path->device) :
+				       -ENXIO;
+	path->lends = !path->device.iwarp;
+	if (!err && path->lends)
+		err = rn_rdma_loop(net, &path->local, path->steps);
+	if (err) {
+		kfree(path);
+		return err;
+	}
+	mesh->loops[rail] = path;
+	*loop = path;
+	return 0;
+}
+
+/* A hub lasts as long as the mesh, so that the two ends' counts stay in step. */
+struct rn_hub *rn_rail_hub(struct rn_mesh *mesh, u32 rank, u32 rail, bool asker)
+{
+	unsigned long index = 2 * (rail * mesh->size + rank) + asker;
+	struct rdmanode_status peer = rn_mesh_blame(mesh, 0, rank).status;
+	struct rn_edge *edge;
+	struct rn_hub *hub;
+
+	lockdep_assert_held(&mesh->lock);
+	peer.peer = rn_rail_address(mesh, rank, rail);
+	if (!is_set(peer.peer.ip) || !is_set(rn_rail_own(mesh, rail).ip))
+		return ERR_PTR(-ENXIO);
+	hub = xa_load(&mesh->hubs, index);
+	if (hub)
+		return hub;
+
+	hub = rn_pair_hub(mesh->object, &peer);
+	if (!hub || xa_insert(&mesh->hubs, index, hub, GFP_KERNEL)) {
+		rn_hub_put(hub);
+		return ERR_PTR(-ENOMEM);
+	}
+	if (!asker)
+		return hub;
+	edge = rn_edge_open(mesh, RN_EDGE_RAIL, rank, rail);
+	if (IS_ERR(edge)) {
+		rn_hub_put(xa_erase(&mesh->hubs, index));
+		return ERR_CAST(edge);
+	}
+	WRITE_ONCE(edge->hub, hub);
+	return hub;
+}
+
+static int start_on_this_host(struct rn_edge *edge, struct rn_hub *hub, u32 rail)
+{
+	struct rdmanode_addr near = rn_rail_own(edge->mesh, rail);
+	const struct rn_link_path *loop;
+	struct rn_link_path path;
+	int err = rn_rail_loop(edge->mesh, rail, &loop);
+
+	if (err)
+		return err;
+	path = *loop;
+	path.lends &= rn_addr_same_host(&near, &hub->far);
+	return rn_pair_start(hub, edge->channel, &path);
+}
+
+/* The other end has proved itself. A rail that does not work fails its connections alone. */
+int rn_rail_add(struct rn_edge *edge)
+{
+	struct rn_mesh *mesh = edge->mesh;
+	struct rn_verdict verdict;
+	struct rn_hub *hub = edge->hub;
+	u32 rail = edge->heard.rail;
+	int err;
+
+	if (!edge->outgoing) {
+		if (mesh->state < RN_MESH_MEETING || rail >= RDMANODE_MAX_RAILS ||
+		    edge->rank > mesh->rank)
+			return -EPROTO;
+		hub = rn_rail_hub(mesh, edge->rank, rail, false);
+		if (IS_ERR(hub))
+			return PTR_ERR(hub);
+		if (hub->channel)
+			return -EEXIST;
+		WRITE_ONCE(edge->hub, hub);
+	}
+
+	if (rn_trunk_is_local(edge->channel->slot.trunk))
+		err = start_on_this_host(edge, hub, rail);
+	else
+		err = rn_pair_start(hub, edge->channel, NULL);
+	if (err) {
+		verdict = rn_mesh_blame(mesh, err, mesh->rank);
+		rn_pair_end(hub, &verdict.status);
+	}
+	return 0;
+}
+
+void rn_rail_end_all(struct rn_mesh *mesh, const struct rdmanode_status *why)
+{
+	unsigned long index;
+	struct rn_hub *hub;
+
+	xa_for_each(&mesh->hubs, index, hub)
+		rn_pair_end(hub, why);
+}
+
+void rn_rail_free_all(struct rn_mesh *mesh)
+{
+	unsigned long index;
+	struct rn_hub *hub;
+
+	xa_for_each(&mesh->hubs, index, hub)
+		rn_hub_release(hub);
+	xa_destroy(&mesh->hubs);
+	for (int rail = 0; rail < RDMANODE_MAX_RAILS; rail++)
+		kfree(mesh->loops[rail]);
+}

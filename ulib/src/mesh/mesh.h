@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* The library's half of a rank. */
+#ifndef RN_MESH_H
+#define RN_MESH_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "../verbs.h"
+
+/* How often a list of ranks has made a sub-mesh. */
+struct rn_sublist {
+	uint64_t hash;
+	uint64_t count;
+};
+
+/* Ties a connection to its mesh. */
+struct rn_pairing {
+	LIST_ENTRY(rn_pairing) node;
+	struct ibv_qp *qp;
+};
+
+struct rn_mesh {
+	uint32_t rank;
+	uint32_t size;
+	bool lazy;
+	int deadline_ms;
+	/* The collective whose event has not been taken; a barrier has no command here. */
+	bool entered;
+	struct rdmanode_cmd_collect call;
+	void *sublists; /* a tsearch() tree */
+
+	/* Its connections may belong to other threads. */
+	pthread_mutex_t lock;
+	LIST_HEAD(rn_pairings, rn_pairing) pairings;
+};
+
+int rn_mesh_create(struct rdmanode **mesh, uint32_t rank, uint32_t size,
+		   const struct rdmanode_options *options);
+int rn_choose_rails(struct rdmanode_addr *rails, const struct rdmanode_addr *root,
+		    const struct rdmanode_options *options);
+
+#endif

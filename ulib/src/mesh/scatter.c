@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+/* The common cases of rdmanode_run_all(): one buffer on each of many connections. */
+#include <stdlib.h>
+
+#include "mesh.h"
+
+struct spread {
+	enum rdmanode_op op;
+	const struct rdmanode_remote *remotes;
+	const struct rdmanode_buffer *buffers;
+	bool same_buffer;
+	size_t *lens;
+};
+
+static int run(struct rdmanode *const *connections, size_t count, const struct spread *spread,
+	       int timeout_ms)
+{
+	struct rdmanode_completion *done;
+	struct rdmanode_work *work;
+	int err = -ENOMEM;
+
+	if (!count)
+		return 0;
+	done = calloc(count, sizeof(*done));
+	work = calloc(count, sizeof(*work));
+	for (size_t i = 0; work && i < count; i++) {
+		work[i].op = spread->op;
+		if (spread->remotes)
+			work[i].remote = spread->remotes[i];
+		if (spread->buffers) {
+			work[i].buffers = &spread->buffers[spread->same_buffer ? 0 : i];
+			work[i].count = work[i].buffers->len ? 1 : 0;
+		}
+	}
+	if (done && work)
+		err = rdmanode_run_all(connections, work, done, count, timeout_ms);
+	for (size_t i = 0; done && spread->lens && i < count; i++)
+		spread->lens[i] = done[i].len;
+	free(work);
+	free(done);
+	return err;
+}
+
+int rdmanode_scatter_write(struct rdmanode *const *connections, size_t count,
+			   const struct rdmanode_remote *to, const struct rdmanode_buffer *from,
+			   unsigned int flags, int timeout_ms)
+{
+	struct spread spread = { .op = RDMANODE_WRITE, .remotes = to, .buffers = from };
+	struct rn_deadline deadline = rn_deadline(timeout_ms);
+	int err = flags & ~RDMANODE_FLUSH ? -EINVAL : run(connections, count, &spread, timeout_ms);
+
+	if (err || !flags)
+		return err;
+	spread = (struct spread){ .op = RDMANODE_FLUSH_WRITES, .remotes = to };
+	return run(connections, count, &spread, rn_left(&deadline));
+}
+
+int rdmanode_gather_read(struct rdmanode *const *connections, size_t count,
+			 const struct rdmanode_remote *from, const struct rdmanode_buffer *to,
+			 int timeout_ms)
+{
+	struct spread spread = { .op = RDMANODE_READ, .remotes = from, .buffers = to };
+
+	return run(connections, count, &spread, timeout_ms);
+}
+
+int rdmanode_scatter_send(struct rdmanode *const *connections, size_t count,
+			  const struct rdmanode_buffer *from, int timeout_ms)
+{
+	struct spread spread = { .op = RDMANODE_SEND, .buffers = from };
+
+	return run(connections, count, &spread, timeout_ms);
+}
+
+int rdmanode_multicast_send(struct rdmanode *const *connections, size_t count,
+			    const struct rdmanode_buffer *from, int timeout_ms)
+{
+	struct spread spread = { .op = RDMANODE_SEND, .buffers = from, .same_buffer = true };
+
+	return run(connections, count, &spread, timeout_ms);
+}
+
+int rdmanode_gather_recv(struct rdmanode *const *connections, size_t count,
+			 const struct rdmanode_buffer *to, size_t *lens, int timeout_ms)
+{
+	struct spread spread = { .op = RDMANODE_RECV, .buffers = to };
+
+	spread.lens = lens;
+	return run(connections, count, &spread, timeout_ms);
+}
