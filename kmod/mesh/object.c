@@ -26,11 +26,29 @@ static struct rn_channel *channel_from(struct rn_object *object, u32 rank)
 	return READ_ONCE(peer->from);
 }
 
+static void add_awaited(struct rdmanode_info *info, u32 rank)
+{
+	if (info->awaited < ARRAY_SIZE(info->waits_for))
+		info->waits_for[info->awaited] = rank;
+	info->awaited++;
+}
+
+/* A rank knows only of its neighbours in the tree. */
+static void describe_wait(const struct rn_mesh *mesh, struct rdmanode_info *info)
+{
+	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++)
+		if (!READ_ONCE(child->token))
+			add_awaited(info, child->rank);
+	if (!info->awaited && mesh->rank)
+		add_awaited(info, mesh->parent.rank);
+}
+
 /* The counters are the sums over all peers. */
 static void describe(struct rn_object *object, struct rdmanode_info *info)
 {
 	struct rn_mesh *mesh = object->state;
-	enum rn_mesh_state state = READ_ONCE(mesh->state);
+	/* Pairs with rn_mesh_move(): by a collective, the branches are all there. */
+	enum rn_mesh_state state = smp_load_acquire(&mesh->state);
 	struct rn_peer *peer;
 	unsigned long rank;
 
@@ -46,11 +64,18 @@ static void describe(struct rn_object *object, struct rdmanode_info *info)
 		      state < RN_MESH_READY   ? RDMANODE_STATE_CONNECTING :
 						RDMANODE_STATE_OPEN;
 	rn_addr_from_wire(&info->local, mesh->self.rails[0], mesh->home.scope);
-	info->peer = mesh->home;
+	info->peer = rn_addr_any6;
+	info->trunk = 0;
 	info->device = RDMANODE_NO_DEVICE;
 	info->port = 0;
 	info->max_message = mesh->data_terms.max_message;
 	info->window = mesh->data_terms.window;
+	info->rank = mesh->rank;
+	info->size = mesh->size;
+	info->name.len = mesh->join.server.name.len;
+	memcpy(info->name.text, mesh->join.server.name.bytes, info->name.len);
+	if (state == RN_MESH_MEETING || state == RN_MESH_COLLECTING)
+		describe_wait(mesh, info);
 }
 
 static const struct rn_object_ops ops = {

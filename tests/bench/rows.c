@@ -59,6 +59,13 @@ const struct row rows[] = {
 	{ "write-64k", "msg/s", { 65536, 0, BLOCKING },
 	  { OURS(connection_write), PEER("ib_write_bw", ib_write_bw_rate) } },
 	{ "producer-64k", "msg/s", { 65536, 0, BLOCKING }, { OURS(connection_produce), SEND_BW } },
+
+	{ "mesh-up", "us", {},
+	  { OURS(mesh_up), PEER("TCP, verbs", tcp_mesh_up), VIA("cold", mesh_up_cold, BLOCKING) } },
+	{ "mesh-qps", "us", {},
+	  { OURS(mesh_qps), PEER("librdmacm", librdmacm_mesh_qps), ASIDE("TCP, verbs", tcp_mesh_qps) } },
+	{ "barrier", "us", {},
+	  { OURS(mesh_barrier), PEER("verbs", verbs_barrier), PEER("MPI_Barrier", mpi_barrier) } },
 	{},
 };
 /* clang-format on */

@@ -80,6 +80,26 @@ TEST(mesh_names_a_rank_that_enters_another_collective, NOTHING)
 	EQUAL(result.status.rank, 1);
 }
 
+TEST(mesh_shows_whom_its_collective_waits_for, NOTHING)
+{
+	struct rdmanode **meshes = join_ranks(3, RDMANODE_NO_RANK);
+	struct rdmanode_info info;
+	char line[512] = "";
+	FILE *list;
+
+	if (!at_a)
+		return;
+	OK(rdmanode_send_to(meshes[0], 1, "four", 4, PATIENCE));
+	EQUAL(rdmanode_barrier(meshes[0], 0), -EAGAIN);
+	OK(rdmanode_info(meshes[0], &info));
+	CHECK(info.size == 3 && info.sent_bytes == 4 && info.state == RDMANODE_STATE_OPEN);
+	CHECK(info.awaited == 2 && info.waits_for[0] == 1 && info.waits_for[1] == 2);
+	list = start("./rdmanode list | grep waits_for");
+	CHECK(fgets(line, sizeof(line), list));
+	CONTAINS(line, "selftest");
+	CONTAINS(line, "rank=0 size=3 awaited=2");
+}
+
 /* Both sides draw the same numbers. */
 static void shuffle(uint32_t *order, uint32_t size, unsigned int *seed)
 {
