@@ -117,7 +117,7 @@ static void writable(struct rn_channel *channel)
 	struct rn_edge *edge = channel->context;
 
 	if (edge->kind == RN_EDGE_DATA)
-		rn_queue_stir(&edge->mesh->object->queue);
+		rn_peer_stir(edge->mesh);
 }
 
 static void ended(struct rn_channel *channel, const struct rdmanode_status *status,

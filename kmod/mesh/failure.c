@@ -83,6 +83,8 @@ static struct rn_verdict read_end(const struct rn_edge *edge)
 	if (!edge->has_notice) {
 		verdict = rn_mesh_blame(edge->mesh, -edge->status.error ?: -ECONNRESET, edge->rank);
 		verdict.status.transport = edge->status.transport;
+		if (edge->kind == RN_EDGE_RAIL)
+			verdict.status.peer = edge->status.peer;
 		return verdict;
 	}
 

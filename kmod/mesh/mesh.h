@@ -237,6 +237,7 @@ int rn_auth_check_confirm(struct rn_edge *edge, const struct rn_greeting *confir
 
 /* peer.c: data channels. */
 struct rn_channel *rn_peer_channel_to(struct rn_mesh *mesh, u32 rank);
+void rn_peer_stir(struct rn_mesh *mesh);
 int rn_peer_open(struct rn_mesh *mesh, u32 rank);
 int rn_peer_open_share(struct rn_mesh *mesh);
 void rn_peer_open_wanted(struct rn_mesh *mesh);

@@ -34,6 +34,13 @@ struct rn_channel *rn_peer_channel_to(struct rn_mesh *mesh, u32 rank)
 	return channel;
 }
 
+/* The end of the handshake wakes every writer, and until then none can go on. */
+void rn_peer_stir(struct rn_mesh *mesh)
+{
+	if (READ_ONCE(mesh->state) >= RN_MESH_READY)
+		rn_queue_stir(&mesh->object->queue);
+}
+
 static struct rn_peer *find_or_add(struct rn_mesh *mesh, u32 rank)
 {
 	struct rn_peer *peer = xa_load(&mesh->peers, rank);
@@ -104,7 +111,7 @@ int rn_peer_add(struct rn_edge *edge)
 		rn_terms_limit(&edge->channel->terms, &edge->mesh->data_terms);
 	/* Writers take no lock. */
 	smp_store_release(&peer->to, peer->to ?: edge->channel);
-	rn_queue_stir(&edge->mesh->object->queue);
+	rn_peer_stir(edge->mesh);
 	return rn_edge_give_to_reader(edge, peer);
 }
 
@@ -131,7 +138,7 @@ int rn_peer_drop(struct rn_edge *edge, bool left)
 	record->head.rank = edge->rank;
 	WRITE_ONCE(peer->left, true);
 	rn_edge_tell_reader(mesh, record);
-	rn_queue_stir(&mesh->object->queue);
+	rn_peer_stir(mesh);
 	return 0;
 }
 

@@ -47,6 +47,8 @@ static void play(const struct steps *steps, struct gate *gates)
 {
 	void (*const order[])(void) = { steps->prepare, steps->timed, steps->check };
 
+	/* A process that has started has its pages, and a fresh fork has not. */
+	OK(mlockall(MCL_CURRENT));
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++)
 		close(gates[i].open[1]);
 	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {

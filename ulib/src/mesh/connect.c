@@ -139,14 +139,18 @@ static int drive(int epoll, struct rdmanode *mesh, size_t count, struct rdmanode
 			return -errno;
 		for (int i = 0; i < got; i++) {
 			struct rdmanode *object = ready[i].data.ptr;
-			int ret = advance(object);
+			int ret;
 
+			/* Its end is for the caller to read. */
+			if (object->connection->established)
+				ret = epoll_ctl(epoll, EPOLL_CTL_DEL, object->fd, NULL) ? -errno :
+											  0;
+			else
+				ret = advance(object);
 			if (ret < 0) {
 				*culprit = object;
 				return ret;
 			}
-			if (ret && epoll_ctl(epoll, EPOLL_CTL_DEL, object->fd, NULL))
-				return -errno;
 			count -= ret;
 		}
 	}
