@@ -100,7 +100,7 @@ int rn_devices_pd(struct rn_devices *devices, uint32_t index, struct ibv_pd **pd
 		return -ENOMEM;
 	context = open_index(index);
 	device->pd = context ? ibv_alloc_pd(context) : NULL;
-	err = device->pd ? 0 : rn_verbs_errno();
+	err = device->pd ? 0 : rn_open_errno();
 
 	/* If another thread has opened it meanwhile, theirs is the one. */
 	for (; device->pd && !*pd; *pd = find(first, index)) {

@@ -17,8 +17,9 @@ static const struct meaning {
 	unsigned int kinds;
 	const char *text;
 } meanings[] = {
-	{ ENOPKG, ANY, "there is no /dev/rdmanode: load the rdmanode module" },
-	{ ENOTTY, ANY, "the rdmanode module is older than this library" },
+	{ ENOPKG, ANY, "there is no /dev/rdmanode: load the module with 'modprobe rdmanode'" },
+	{ ENOTTY, ANY,
+	  "the module and this library are of different versions: install both from one release, and reload the module" },
 	{ ECONNREFUSED, KIND(CONNECTION),
 	  "nothing listens on that port, or the channel's peer takes no connections" },
 	{ ECONNREFUSED, ANY, "the host has no rdmanode server running" },
@@ -29,6 +30,8 @@ static const struct meaning {
 	{ EBUSY, ANY, "the peer's backlog is full" },
 	{ EACCES, KIND(CHANNEL), "the server belongs to another user" },
 	{ EPERM, KIND(CHANNEL), "the server takes no clients from this address" },
+	{ EPERM, ANY,
+	  "this user may not open /dev/rdmanode or /dev/infiniband/uverbs*: see their modes" },
 	{ EUSERS, ANY, "the server has as many clients as it allows" },
 	{ EALREADY, ANY, "it has started: the message size and the window are set before that" },
 	{ ESRCH, ANY, "the peer has no consumer with that id" },

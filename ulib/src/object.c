@@ -87,6 +87,22 @@ int rn_wrap(struct rdmanode **object, int fd, enum rdmanode_kind kind,
 	return options->node ? rn_devices_share(&(*object)->devices, &options->node->devices) : 0;
 }
 
+/* ENOENT and EACCES would be taken for a server's answer. */
+static int open_device(void)
+{
+	int fd = open(DEVICE, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+	struct rdmanode_cmd_query query = {};
+
+	if (fd < 0 && (errno == ENOENT || errno == ENODEV || errno == ENXIO))
+		return -ENOPKG;
+	if (fd < 0)
+		return errno == EACCES ? -EPERM : -errno;
+	if (!ioctl(fd, RDMANODE_CMD_QUERY, &query) && query.abi_version == RDMANODE_ABI_VERSION)
+		return fd;
+	close(fd);
+	return -ENOTTY;
+}
+
 int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 	      const struct rdmanode_options *options)
 {
@@ -94,19 +110,12 @@ int rn_create(struct rdmanode **object, enum rdmanode_kind kind,
 
 	if (options->flags >= 2 * RDMANODE_LAZY)
 		return rn_fail(options->result, -EINVAL, "unknown flags %#x", options->flags);
-	if (options->node) {
+	if (options->node)
 		fd = rn_command(options->node, RDMANODE_CMD_CLONE,
 				&(struct rdmanode_cmd_plain){ .flags = RDMANODE_FD_NONBLOCK });
-		return fd < 0 ? fd : rn_wrap(object, fd, kind, options);
-	}
-	fd = open(DEVICE, O_RDWR | O_CLOEXEC | O_NONBLOCK);
-	if (fd >= 0)
-		return rn_wrap(object, fd, kind, options);
-	/* ENOENT and EACCES would be taken for a server's answer. */
-	if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
-		return -ENOPKG;
-	return rn_fail(options->result, errno == EACCES ? -EPERM : -errno, "cannot open %s: %s",
-		       DEVICE, strerror(errno));
+	else
+		fd = open_device();
+	return fd < 0 ? fd : rn_wrap(object, fd, kind, options);
 }
 
 int rdmanode_node(struct rdmanode **node)

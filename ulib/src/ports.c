@@ -62,7 +62,7 @@ int rdmanode_ports(struct rdmanode_port **ports)
 	for (struct ibv_device **at = list; *at && count >= 0; at++) {
 		struct ibv_context *context = ibv_open_device(*at);
 
-		count = context ? add_ports(ports, count, context) : rn_verbs_errno();
+		count = context ? add_ports(ports, count, context) : rn_open_errno();
 		if (context)
 			ibv_close_device(context);
 	}

@@ -80,4 +80,10 @@ static inline int rn_verbs_errno(void)
 	return errno > 0 ? -errno : -EIO;
 }
 
+/* libibverbs tries a second path to a device that it may not open, so ENOENT means that too. */
+static inline int rn_open_errno(void)
+{
+	return errno == EACCES || errno == ENOENT ? -EPERM : rn_verbs_errno();
+}
+
 #endif

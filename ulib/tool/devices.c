@@ -8,7 +8,7 @@ int run_devices(const struct args *args)
 	int count = rdmanode_ports(&ports), version = rdmanode_module_version();
 
 	if (count < 0)
-		return fail("cannot list RDMA devices: %s", strerror(-count));
+		return fail_on(NULL, count);
 	for (const struct rdmanode_port *port = ports; count && port < ports + count; port++) {
 		line_begin("device");
 		put_text("name", port->device);
@@ -24,7 +24,7 @@ int run_devices(const struct args *args)
 	}
 	free(ports);
 	if (!count)
-		fail("no RDMA device: channels and meshes work within this host only");
+		fail("no RDMA device: channels and meshes work within this host only. Load its driver, or make a software one with 'rdma link add'");
 	if (version < 0)
 		return fail_on(NULL, version);
 
