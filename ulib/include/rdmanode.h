@@ -116,7 +116,7 @@ struct rdmanode_verbs {
 
 /**
  * struct rdmanode_options - settings for a new object; zero means the default
- * @flags: RDMANODE_NONBLOCK and the others above
+ * @flags: RDMANODE_NONBLOCK and its like
  * @user: a value of your own, which stays on this host; see rdmanode_user()
  * @data: private data for a connect or an open, which goes to the peer
  * @data_len: its length
@@ -186,7 +186,7 @@ void rdmanode_close(void *object);
 uint64_t rdmanode_user(const void *object);
 
 /**
- * rdmanode_set_user() - change it; it is never sent, unlike private data
+ * rdmanode_set_user() - change your own value on an object; it is never sent, unlike private data
  * @object: an object or a region
  * @user: the value
  */
@@ -411,8 +411,8 @@ int rdmanode_resolve_address(struct rdmanode **connection, const char *address,
 			     const struct rdmanode_options *options, int timeout_ms);
 
 /**
- * rdmanode_resolve_route() - the second step
- * @connection: from the first
+ * rdmanode_resolve_route() - the second step of rdmanode_connect(): find the route
+ * @connection: from rdmanode_resolve_address()
  * @timeout_ms: for this step
  */
 int rdmanode_resolve_route(struct rdmanode *connection, int timeout_ms);
@@ -426,7 +426,7 @@ int rdmanode_create_qp(struct rdmanode *connection, const struct rdmanode_verbs 
 
 /**
  * rdmanode_establish() - the last step: connect, making the QP if there is none
- * @connection: from the second
+ * @connection: after rdmanode_resolve_route()
  * @data: private data
  * @len: its length
  * @result: NULL, or where to put the peer's answer
