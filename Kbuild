@@ -5,7 +5,7 @@ ccflags-y := -I$(src)/kmod -I$(src)/uapi -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 ccflags-y += $(if $(wildcard $(srctree)/include/linux/io_uring/cmd.h),-DRN_HAVE_URING_CMD_H)
 
 rdmanode-y := $(addprefix kmod/, main.o \
-	$(addprefix base/, addr.o owner.o params.o trace.o) \
+	$(addprefix base/, addr.o line.o owner.o params.o trace.o) \
 	$(addprefix queue/, backlog.o bundle.o object.o queue.o record.o) \
 	$(addprefix cm/, cm.o listener.o loop.o offer.o path.o rdma.o) \
 	$(addprefix link/, memory.o qp.o) \

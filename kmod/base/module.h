@@ -13,7 +13,7 @@
  *               rn_trunk.lock
  *               the server table's lock, rn_hub.lock
  *               rn_backlog.lock, rn_mesh.news_lock, rn_cm.inbox_lock
- *               rn_queue.lock, the users' lock
+ *               rn_queue.lock, rn_line.lock, the users' lock
  *
  * Frames arrive in softirq context, so every spinlock is taken with bottom halves off. No lock
  * that two descriptors share is held across a copy to or from user space.
@@ -48,7 +48,7 @@ void rn_params_init(void);
 extern struct workqueue_struct *rn_wq;
 /* For teardown and reclaim, so that they delay nobody's deadline. */
 extern struct workqueue_struct *rn_slow_wq;
-/* For iWARP connects, which can block for minutes, so that they delay no teardown. */
+/* For iWARP connects, which can block for minutes. Only base/line.c queues on it. */
 extern struct workqueue_struct *rn_connect_wq;
 
 /* A program's timeout in jiffies, rounded so that it never runs out early. */

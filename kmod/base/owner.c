@@ -9,6 +9,7 @@
 #include <linux/slab.h>
 #include <net/net_namespace.h>
 
+#include "base/line.h"
 #include "base/module.h"
 #include "base/owner.h"
 
@@ -19,6 +20,7 @@ struct rn_user {
 	kuid_t uid;
 	atomic_t held[RN_QUOTAS];
 	struct percpu_counter bytes; /* in records */
+	struct rn_line line;
 };
 
 #define BYTES_BATCH SZ_256K
@@ -69,6 +71,7 @@ again:
 		return NULL;
 	}
 	fresh->uid = uid;
+	rn_line_init(&fresh->line);
 	goto again;
 }
 
@@ -153,6 +156,11 @@ void rn_owner_uncharge(struct rn_owner *owner, enum rn_quota quota)
 {
 	atomic_dec(&owner->user->held[quota]);
 	rn_owner_put(owner);
+}
+
+struct rn_line *rn_owner_line(const struct rn_owner *owner)
+{
+	return &owner->user->line;
 }
 
 void rn_owner_count_bytes(const struct rn_owner *owner, long bytes)

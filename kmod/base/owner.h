@@ -34,6 +34,7 @@ void rn_owner_put(struct rn_owner *owner);
 int rn_owner_charge(struct rn_owner *owner, enum rn_quota quota);
 void rn_owner_uncharge(struct rn_owner *owner, enum rn_quota quota);
 
+struct rn_line *rn_owner_line(const struct rn_owner *owner);
 void rn_owner_count_bytes(const struct rn_owner *owner, long bytes);
 int rn_owner_may_queue(struct rn_owner *owner);
 

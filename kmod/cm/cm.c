@@ -6,6 +6,14 @@
 #include "base/trace.h"
 #include "cm/cm.h"
 
+/* Long enough for the CM to repeat a disconnect once. */
+#define PARTING (5 * HZ)
+/*
+ * Long enough for it to leave. A device that is being removed passes no answer on. A trunk has
+ * heartbeats, and while its id lasts, a restarted peer's QP of the same number counts as stale.
+ */
+#define HASTY_PARTING (HZ / 4)
+
 static const struct {
 	const char *name;
 	enum rdmanode_phase phase;
@@ -68,6 +76,68 @@ static void move(struct rn_cm *cm, enum rn_cm_state state)
 	WRITE_ONCE(cm->state, state);
 }
 
+static void release(struct rn_cm *cm)
+{
+	cancel_delayed_work_sync(&cm->timer);
+	cancel_work_sync(&cm->work);
+	cm->transport->destroy(cm);
+	rn_cm_disown_qp(cm);
+	cm->ops->released(cm);
+	if (atomic_dec_and_test(&unreleased))
+		wake_up_var(&unreleased);
+}
+
+/* Tells the peer, and puts the teardown off until it has answered, without holding a worker. */
+static bool start_parting(struct rn_cm *cm)
+{
+	bool hasty = cm->status.error == ENODEV || !hlist_unhashed(&cm->own_qp);
+	u32 phase = cm->status.phase;
+
+	if (cm->parting ||
+	    (phase != RDMANODE_PHASE_ESTABLISHED && phase != RDMANODE_PHASE_SHUTDOWN) ||
+	    !cm->transport->part || !cm->transport->part(cm))
+		return false;
+	spin_lock_bh(&cm->inbox_lock);
+	cm->parting = !cm->parted;
+	if (cm->parting)
+		queue_delayed_work(rn_slow_wq, &cm->teardown, hasty ? HASTY_PARTING : PARTING);
+	spin_unlock_bh(&cm->inbox_lock);
+	return cm->parting;
+}
+
+/* The peer knows that the connection is over. */
+void rn_cm_parted(struct rn_cm *cm)
+{
+	spin_lock_bh(&cm->inbox_lock);
+	cm->parted = true;
+	if (cm->parting && cancel_delayed_work(&cm->teardown))
+		queue_delayed_work(rn_slow_wq, &cm->teardown, 0);
+	spin_unlock_bh(&cm->inbox_lock);
+}
+
+static void tear_down(struct work_struct *work)
+{
+	struct rn_cm *cm = container_of(work, struct rn_cm, teardown.work);
+
+	flush_work(&cm->errand.work);
+	if (!start_parting(cm))
+		release(cm);
+}
+
+static void tear_down_in_line(struct rn_errand *errand)
+{
+	release(container_of(errand, struct rn_cm, errand));
+}
+
+/* iw_cm lets an id go only when its connect has been answered, or the driver has given up. */
+static void start_teardown(struct rn_cm *cm)
+{
+	if (cm->stalls)
+		rn_errand_queue(&cm->errand, cm->stalls, tear_down_in_line);
+	else
+		queue_delayed_work(rn_slow_wq, &cm->teardown, 0);
+}
+
 static void end(struct rn_cm *cm, int err, int transport)
 {
 	lockdep_assert_held(&cm->lock);
@@ -87,7 +157,16 @@ static void end(struct rn_cm *cm, int err, int transport)
 	move(cm, RN_CM_ENDED);
 	cm->ops->changed(cm);
 	if (!cm->blocked)
-		queue_work(rn_slow_wq, &cm->teardown);
+		start_teardown(cm);
+}
+
+/* Has @run make a connect that waits for the peer. It ends with rn_cm_unblock(). */
+void rn_cm_block(struct rn_cm *cm, struct rn_owner *owner, void (*run)(struct rn_errand *errand))
+{
+	lockdep_assert_held(&cm->lock);
+	cm->blocked = true;
+	cm->stalls = owner;
+	rn_errand_queue(&cm->errand, owner, run);
 }
 
 void rn_cm_unblock(struct rn_cm *cm)
@@ -95,7 +174,7 @@ void rn_cm_unblock(struct rn_cm *cm)
 	guard(mutex)(&cm->lock);
 	cm->blocked = false;
 	if (cm->state == RN_CM_ENDED)
-		queue_work(rn_slow_wq, &cm->teardown);
+		start_teardown(cm);
 }
 
 /* Whatever was started ends in an event, so a command that got this far has succeeded. */
@@ -128,6 +207,7 @@ static void step(struct rn_cm *cm, enum rn_cm_input input)
 		end_if(cm, cm->transport->nudge(cm));
 		break;
 	case RN_CM_GOT_ACCEPT:
+		cm->stalls = NULL;
 		if (cm->state == RN_CM_CONNECTING)
 			report(cm, RN_CM_ACCEPTED);
 		break;
@@ -206,19 +286,6 @@ static void check_deadline(struct work_struct *work)
 		end(cm, -ETIMEDOUT, 0);
 }
 
-static void tear_down(struct work_struct *work)
-{
-	struct rn_cm *cm = container_of(work, struct rn_cm, teardown);
-
-	cancel_delayed_work_sync(&cm->timer);
-	cancel_work_sync(&cm->work);
-	cm->transport->destroy(cm);
-	rn_cm_disown_qp(cm);
-	cm->ops->released(cm);
-	if (atomic_dec_and_test(&unreleased))
-		wake_up_var(&unreleased);
-}
-
 /* @cm is zeroed. Until rn_cm_commit(), and while nothing is posted, it may simply be freed. */
 void rn_cm_init(struct rn_cm *cm, const struct rn_cm_ops *ops,
 		const struct rn_cm_transport *transport, const struct rdmanode_tuning *tuning)
@@ -230,7 +297,8 @@ void rn_cm_init(struct rn_cm *cm, const struct rn_cm_ops *ops,
 	spin_lock_init(&cm->inbox_lock);
 	INIT_WORK(&cm->work, run_inbox);
 	INIT_DELAYED_WORK(&cm->timer, check_deadline);
-	INIT_WORK(&cm->teardown, tear_down);
+	INIT_DELAYED_WORK(&cm->teardown, tear_down);
+	rn_errand_init(&cm->errand);
 }
 
 /* Counts one more connection whose release the module must wait for. */
@@ -239,11 +307,11 @@ void rn_cm_commit(void)
 	atomic_inc(&unreleased);
 }
 
-/* Without the lock, so an address that is just being learned may be shown in part. */
 void rn_cm_describe(const struct rn_cm *cm, struct rdmanode_info *info)
 {
 	info->state = states[READ_ONCE(cm->state)].shown;
 	info->peer = cm->status.peer;
+	/* Without the lock, so an address that is just being learned may be shown in part. */
 	info->local = data_race(cm->local);
 	info->port = READ_ONCE(cm->path.port);
 	if (info->port)

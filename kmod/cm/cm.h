@@ -11,10 +11,11 @@
 #include <linux/workqueue.h>
 #include <rdma/ib_user_verbs.h>
 
+#include "base/line.h"
+
 #define RN_CM_MAX_DATA U8_MAX
 
 struct rn_cm;
-struct rn_owner;
 
 enum rn_cm_state {
 	RN_CM_RESOLVING,
@@ -52,7 +53,7 @@ struct rn_cm_ops {
 	void (*released)(struct rn_cm *cm);
 };
 
-/* All but @destroy run under the lock. An error ends the connection. */
+/* All but the last two run under the lock. An error ends the connection. */
 struct rn_cm_transport {
 	/* Fills in cm->path and cm->local, once there is a device. */
 	void (*learn_path)(struct rn_cm *cm);
@@ -66,6 +67,8 @@ struct rn_cm_transport {
 	int (*reject)(struct rn_cm *cm);
 	int (*ready)(struct rn_cm *cm);
 	int (*disconnect)(struct rn_cm *cm);
+	/* Optional. After the end of what was established: true if rn_cm_parted() is to follow. */
+	bool (*part)(struct rn_cm *cm);
 	/* After the end. It may sleep, and posts nothing once it has returned. */
 	void (*destroy)(struct rn_cm *cm);
 };
@@ -120,6 +123,7 @@ struct rn_cm {
 	struct rn_cm_message offer;
 	bool more; /* what is sent next may wait for a flush, if the transport can */
 	bool blocked; /* the transport is busy without the lock; teardown must wait */
+	struct rn_owner *stalls; /* whose line a teardown takes while a connect is unanswered */
 	struct hlist_node own_qp; /* while the QP is the module's own */
 
 	spinlock_t inbox_lock; /* guards the rest of this paragraph; each is written once */
@@ -128,10 +132,13 @@ struct rn_cm {
 	int end_err;
 	int end_transport;
 	struct rn_cm_message said;
+	bool parting; /* @teardown is put off */
+	bool parted;
 
 	struct work_struct work;
 	struct delayed_work timer;
-	struct work_struct teardown;
+	struct delayed_work teardown;
+	struct rn_errand errand; /* the connect, and later perhaps the teardown */
 };
 
 int rn_cm_check_tuning(const struct rdmanode_tuning *tuning);
@@ -143,7 +150,9 @@ void rn_cm_commit(void);
 void rn_cm_post(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_message *said);
 void rn_cm_hand(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_message *said);
 void rn_cm_post_end(struct rn_cm *cm, int err, int transport, const struct rn_cm_message *said);
+void rn_cm_parted(struct rn_cm *cm);
 void rn_cm_set_deadline(struct rn_cm *cm, s32 timeout_ms);
+void rn_cm_block(struct rn_cm *cm, struct rn_owner *owner, void (*run)(struct rn_errand *errand));
 void rn_cm_unblock(struct rn_cm *cm);
 void rn_cm_read_depths(const struct rn_cm *cm, u8 *reads_in, u8 *reads_out);
 

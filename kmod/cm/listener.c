@@ -80,9 +80,12 @@ int rn_rdma_find_device(struct net *net, struct rdmanode_addr *local, struct rn_
 {
 	if (!rn_addr_is_loopback(local))
 		return describe_address(net, local, path);
-	for (unsigned int i = 0; rn_addr_own_ip4(net, i, local); i++)
-		if (!describe_address(net, local, path))
-			return 0;
+	for (unsigned int i = 0; rn_addr_own_ip4(net, i, local); i++) {
+		int err = describe_address(net, local, path);
+
+		if (!err || err == -ENOMEM)
+			return err;
+	}
 	return -ENODEV;
 }
 

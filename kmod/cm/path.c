@@ -8,8 +8,8 @@
 
 /* rdma_cm's own part of a request's private data. */
 #define REQUEST_HEADER 36
-/* siw counts its four bytes of MPA v2 control within an 8-bit length. */
-#define SIW_DATA (U8_MAX - 4)
+/* Four bytes of MPA v2 control count within siw's 8-bit length, and within cxgb4's 256 bytes. */
+#define IWARP_DATA (U8_MAX - 4)
 
 void rn_rdma_describe(struct rdma_cm_id *id, struct rn_cm_path *path)
 {
@@ -33,11 +33,23 @@ void rn_rdma_describe(struct rdma_cm_id *id, struct rn_cm_path *path)
 		path->max_reject_data = IB_CM_SIDR_REP_PRIVATE_DATA_SIZE;
 	} else if (path->iwarp) {
 		path->flags = 0;
-		path->max_connect_data = device->ops.driver_id == RDMA_DRIVER_SIW ? SIW_DATA :
-										    U8_MAX;
+		path->max_connect_data = IWARP_DATA;
 		path->max_accept_data = path->max_connect_data;
 		path->max_reject_data = path->max_connect_data;
 	}
+}
+
+/* Two iWARP drivers give this end's READ depths where rdma_cm means the peer's. */
+void rn_rdma_mend_depths(struct rdma_cm_id *id, struct rn_cm_message *said, bool request)
+{
+	enum rdma_driver_id driver = id->device->ops.driver_id;
+	bool irdma = driver == RDMA_DRIVER_IRDMA && rdma_cap_iw_cm(id->device, id->port_num);
+
+	if (irdma || (driver == RDMA_DRIVER_SIW && !request))
+		swap(said->reads_in, said->reads_out);
+	/* It leaves this one out, and zero would forbid READs. */
+	if (irdma && request)
+		said->reads_out = U8_MAX;
 }
 
 /* The addresses in a request have no scope, but it is known which interface it came by. */

@@ -98,11 +98,12 @@ static int handle_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	case RDMA_CM_EVENT_ESTABLISHED: /* which for iWARP and datagrams also answers a connect */
 		if (is_datagram(rdma))
 			keep_datagram_peer(rdma, &event->param.ud);
-		/* Here siw gives this end's depths, where the others give the peer's. */
-		if (id->device->ops.driver_id == RDMA_DRIVER_SIW)
-			swap(said.reads_in, said.reads_out);
+		rn_rdma_mend_depths(id, &said, false);
 		rn_cm_hand(cm, state == RN_CM_CONNECTING ? RN_CM_GOT_ACCEPT : RN_CM_GOT_READY,
 			   &said);
+		break;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		rn_cm_parted(cm);
 		break;
 	case RDMA_CM_EVENT_UNREACHABLE:
 		/* A neighbour entry that lapses in an outage sends this too. The QP decides. */
@@ -135,9 +136,9 @@ static void connect_now(struct rn_rdma *rdma)
 }
 
 /* On iWARP a connect waits for the peer, so it runs without the lock. */
-static void connect_slowly(struct work_struct *work)
+static void connect_slowly(struct rn_errand *errand)
 {
-	struct rn_rdma *rdma = container_of(work, struct rn_rdma, connect);
+	struct rn_rdma *rdma = container_of(errand, struct rn_rdma, cm.errand);
 
 	if (READ_ONCE(rdma->cm.state) != RN_CM_ENDED)
 		connect_now(rdma);
@@ -146,9 +147,8 @@ static void connect_slowly(struct work_struct *work)
 
 static int connect(struct rn_cm *cm)
 {
-	cm->blocked = cm->path.iwarp;
-	if (cm->blocked)
-		queue_work(rn_connect_wq, &rn_rdma_of(cm)->connect);
+	if (cm->path.iwarp)
+		rn_cm_block(cm, rn_rdma_of(cm)->binding.owner, connect_slowly);
 	else
 		connect_now(rn_rdma_of(cm));
 	return 0;
@@ -240,11 +240,21 @@ static int nudge(struct rn_cm *cm)
 	return create_id(rdma) ?: resolve(rdma);
 }
 
+/*
+ * Destroying the id would disconnect too. But ib_cm cannot cancel a message that it has only just
+ * posted, so with a silent peer that blocks, and logs errors, through a minute of retries.
+ */
+static bool part(struct rn_cm *cm)
+{
+	struct rn_rdma *rdma = rn_rdma_of(cm);
+
+	return !cm->path.iwarp && !is_datagram(rdma) && !rdma_disconnect(rdma->id);
+}
+
 static void destroy(struct rn_cm *cm)
 {
 	struct rn_rdma *rdma = rn_rdma_of(cm);
 
-	flush_work(&rdma->connect);
 	if (rdma->id)
 		rdma_destroy_id(rdma->id);
 }
@@ -259,6 +269,7 @@ static const struct rn_cm_transport transport = {
 	.reject = reject,
 	.ready = ready,
 	.disconnect = disconnect,
+	.part = part,
 	.destroy = destroy,
 };
 
@@ -266,7 +277,6 @@ void rn_rdma_init(struct rn_rdma *rdma, const struct rn_cm_ops *ops,
 		  const struct rdmanode_tuning *tuning)
 {
 	rn_cm_init(&rdma->cm, ops, &transport, tuning);
-	INIT_WORK(&rdma->connect, connect_slowly);
 }
 
 /*
@@ -314,4 +324,5 @@ void rn_rdma_adopt(struct rn_rdma *rdma, const struct rn_rdma_request *request)
 	cm->status = rn_status(0, RDMANODE_PHASE_ACCEPT, &request->peer);
 	learn_path(cm);
 	read_message(&cm->said, request->param, is_datagram(rdma));
+	rn_rdma_mend_depths(rdma->id, &cm->said, true);
 }

@@ -24,7 +24,6 @@ struct rn_rdma {
 	bool address_only;
 	u8 peer_mtu; /* set once, by a reject that asks for less */
 	struct ib_uverbs_qp_attr datagram_peer; /* written once, before the accept is posted */
-	struct work_struct connect;
 };
 
 struct rn_rdma_request {
@@ -60,6 +59,7 @@ int rn_rdma_qp_steps(struct rn_cm *cm, struct ib_uverbs_qp_attr *steps);
 void rn_rdma_describe(struct rdma_cm_id *id, struct rn_cm_path *path);
 void rn_rdma_address(struct rdmanode_addr *addr, struct rdma_cm_id *id,
 		     const struct sockaddr_storage *socket);
+void rn_rdma_mend_depths(struct rdma_cm_id *id, struct rn_cm_message *said, bool request);
 u8 rn_rdma_lesser_mtu(struct rdma_cm_id *id);
 int rn_rdma_errno(struct rdma_cm_id *id, const struct rdma_cm_event *event);
 

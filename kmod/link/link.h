@@ -13,7 +13,6 @@
 /* Buffers that the peer may send before it hears from us. */
 #define RN_LINK_DEPTH 16
 
-struct net;
 struct rn_rdma_request;
 struct rn_link;
 
@@ -59,8 +58,8 @@ struct rn_link {
 
 /* A link does nothing until the user has set @user and @context and started it. */
 struct rn_link *rn_qp_link_create(const void *hello, u32 len, unsigned int timeout_ms);
-int rn_qp_link_dial(struct rn_link *link, struct net *net, const struct rdmanode_addr *source,
-		    const struct rdmanode_addr *peer);
+int rn_qp_link_dial(struct rn_link *link, struct rn_owner *owner,
+		    const struct rdmanode_addr *source, const struct rdmanode_addr *peer);
 void rn_qp_link_accept(struct rn_link *link, const struct rn_rdma_request *request);
 
 /* Both ends are connected from the start. Closing one closes both. */

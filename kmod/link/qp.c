@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The link between hosts: SENDs on a reliable QP that grants no remote access. */
+/* The link between hosts: SENDs on a reliable QP that gives the peer no key. */
 #include <linux/log2.h>
 
+#include "base/owner.h"
 #include "cm/rdma.h"
 #include "link/link.h"
 
@@ -173,7 +174,9 @@ static int apply_qp_steps(struct qp_link *link)
 
 	for (unsigned int step = 0; (mask = rn_rdma_qp_step(&link->rdma, step, &attr)) > 0;
 	     step++) {
-		attr.qp_access_flags = 0;
+		/* iWARP may begin with an empty READ or WRITE. The PD has no key for any other. */
+		if (!link->rdma.cm.path.iwarp)
+			attr.qp_access_flags = 0;
 		err = ib_modify_qp(link->qp, &attr, mask);
 		if (err)
 			return err;
@@ -336,10 +339,10 @@ struct rn_link *rn_qp_link_create(const void *hello, u32 len, unsigned int timeo
 }
 
 /* If this fails, the link is freed and reports nothing. */
-int rn_qp_link_dial(struct rn_link *base, struct net *net, const struct rdmanode_addr *source,
-		    const struct rdmanode_addr *peer)
+int rn_qp_link_dial(struct rn_link *base, struct rn_owner *owner,
+		    const struct rdmanode_addr *source, const struct rdmanode_addr *peer)
 {
-	struct rn_rdma_binding binding = { .net = net, .local = *source };
+	struct rn_rdma_binding binding = { .net = owner->net, .owner = owner, .local = *source };
 	struct qp_link *link = link_of(base);
 	int err;
 

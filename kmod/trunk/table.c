@@ -152,7 +152,7 @@ static void dial_host(struct rn_trunk *trunk)
 	}
 	peer.port = rn_params.trunk_port;
 	rn_trunk_use_link(trunk, link);
-	err = rn_qp_link_dial(link, trunk->net, &trunk->source, &peer);
+	err = rn_qp_link_dial(link, trunk->dialler, &trunk->source, &peer);
 	if (err)
 		rn_trunk_abandon(trunk, err);
 }

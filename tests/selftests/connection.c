@@ -11,8 +11,6 @@ struct limits data_limits(void)
 {
 	if (!is_iwarp())
 		return (struct limits){ 56, 196, 148 };
-	if (shell("grep -q Software /sys/class/infiniband/*/node_desc"))
-		return (struct limits){ 255, 255, 255 };
 	return (struct limits){ 251, 251, 251 };
 }
 
