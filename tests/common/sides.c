@@ -126,6 +126,14 @@ void run_sides(double (*body)(const void *context), const void *context, struct 
 	swap_on(control, mine, theirs, sizeof(*mine));
 }
 
+bool both_say(bool mine)
+{
+	bool theirs;
+
+	swap_on(control, &mine, &theirs, sizeof(mine));
+	return mine && theirs;
+}
+
 bool is_picked(const char *name, char **names)
 {
 	for (char **part = names; *part; part++)

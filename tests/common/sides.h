@@ -33,6 +33,8 @@ char **start_sides(int argc, char **argv);
 bool is_picked(const char *name, char **names);
 void run_sides(double (*body)(const void *context), const void *context, struct verdict *mine,
 	       struct verdict *theirs);
+/* Between bodies: whether this holds at both sides. */
+bool both_say(bool mine);
 
 /* Within a body. */
 __attribute__((noreturn)) void stop(int status, const char *why);

@@ -242,3 +242,13 @@ TEST(descriptor_wait_gives_way_to_a_signal, NOTHING)
 	EQUAL(rdmanode_recv(channel, buffer, 8, BRIEFLY), -ETIMEDOUT);
 	EQUAL(rdmanode_recv(channel, buffer, 8, 0), -EAGAIN);
 }
+
+TEST(descriptor_works_in_a_32_bit_program, NOTHING)
+{
+	FILE *program = start("./selftest-i386");
+	char line[200] = "";
+
+	CHECK(fgets(line, sizeof(line), program));
+	CONTAINS(line, "done");
+	OK(pclose(program));
+}

@@ -77,6 +77,7 @@ int main(int argc, char **argv)
 			continue;
 		run_sides(run_test, test, &mine, &theirs);
 		if ((test->needs & GUESTS) == GUESTS && in_guests) {
+			stop_faults();
 			set_cable(NULL);
 			reload_module("");
 		}

@@ -7,6 +7,7 @@
 
 /* For what must time out. */
 #define BRIEFLY 300
+#define FAILSLAB "/sys/kernel/debug/failslab"
 
 enum needs {
 	NOTHING = 0,
@@ -53,6 +54,7 @@ void echo_once(struct rdmanode *channel);
 struct rdmanode *listen_at_b(const struct rdmanode_options *options, char **address);
 struct rdmanode *connection_pair(void);
 
+void stop_faults(void);
 void set_cable(const char *netem);
 void reload_module(const char *params);
 void reload_both(const char *params);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What one user, or one peer, can make the kernel hold. */
 #include <poll.h>
+#include <sys/wait.h>
 
 #include "contract.h"
 
@@ -106,4 +107,88 @@ TEST(quota_of_a_memory_cgroup_pays_for_queued_bytes_even_when_full, GUESTS)
 	meet();
 	if (!at_a)
 		CHECK(cgroup_figure("sed -n 's/^slab //p' memory.stat") > QUEUED * 4 / 5);
+}
+
+TEST(quota_of_channels_counts_those_that_linger, GUESTS)
+{
+	struct rdmanode *server, *channel;
+
+	reload_both(at_a ? "user_channels=1" : "");
+	server = serve_at_b("linger", NULL);
+	channel = open_or_accept(server, "linger", NULL);
+	if (at_a) {
+		set_cable("loss 100%");
+		fill_window(channel);
+		rdmanode_close(channel);
+		EQUAL(rdmanode_open(&channel, peer, "linger", WITH(), PATIENCE), -EDQUOT);
+		set_cable(NULL);
+	} else {
+		EQUAL(wait_for(rdmanode_fd(channel), 0, PATIENCE), POLLHUP);
+	}
+	meet();
+	echo_once(open_or_accept(server, "linger", NULL));
+}
+
+TEST(quota_of_dials_connections_and_inbound_trunks_refuses_at_once, GUESTS)
+{
+	struct rdmanode *server, *object;
+	char *address;
+
+	reload_both(at_a ? "user_dials=1 user_connections=1" : "inbound_trunks=1");
+	server = serve_at_b("quota", NULL);
+	listen_at_b(NULL, &address);
+	open_or_accept(server, "quota", NULL);
+	if (!at_a)
+		return;
+	EQUAL(rdmanode_open(&object, getenv("PEER6"), "quota", WITH(), PATIENCE), -EDQUOT);
+	OK(rdmanode_resolve_address(&object, address, WITH(), PATIENCE));
+	EQUAL(rdmanode_resolve_address(&object, address, WITH(), PATIENCE), -EDQUOT);
+
+	become_user(60000);
+	OK(rdmanode_resolve_address(&object, address, WITH(), PATIENCE));
+	EQUAL(rdmanode_open(&object, getenv("PEER6"), "quota", WITH(), PATIENCE), -EBUSY);
+}
+
+/* More than the module has workers for, to an address on the cable that nobody answers for. */
+static void connect_into_silence(void)
+{
+	struct rdmanode *node, *connection;
+	struct ibv_qp *qp = NULL;
+
+	OK(rdmanode_node(&node));
+	for (int i = 0; i < 520; i++) {
+		OK(rdmanode_connect(&connection, "192.0.2.99:7",
+				    WITH(.node = node, .flags = RDMANODE_NONBLOCK, .verbs.qp = qp),
+				    RDMANODE_FOREVER));
+		EQUAL(next_event(connection).type, RDMANODE_RESOLVED);
+		/* None gets as far as using it. */
+		qp = rdmanode_qp(connection);
+	}
+}
+
+TEST(connection_attempts_that_block_delay_no_other_user, GUESTS)
+{
+	pid_t hog = 0;
+	int status;
+
+	if (!is_iwarp())
+		skip("only iWARP connects block");
+	if (at_a) {
+		OK(shell("ip neighbour replace 192.0.2.99 lladdr 52:54:00:00:00:63 dev eth0"));
+		hog = spawn();
+		if (!hog) {
+			become_user(60000);
+			connect_into_silence();
+			raise(SIGSTOP);
+		}
+		CHECK(waitpid(hog, &status, WUNTRACED) == hog && WIFSTOPPED(status));
+	}
+	meet();
+	connection_pair();
+	if (at_a) {
+		/* The next SYN then fails, and frees its worker and the QP. */
+		OK(shell("ip neighbour delete 192.0.2.99 dev eth0"));
+		OK(kill(hog, SIGKILL));
+		EQUAL(waitpid(hog, NULL, 0), hog);
+	}
 }

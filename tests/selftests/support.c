@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What many tests need: processes, patterns, pairs of objects, and faults. */
+#include <fcntl.h>
 #include <grp.h>
 #include <poll.h>
 
@@ -134,6 +135,14 @@ struct rdmanode *connection_pair(void)
 	}
 	rdmanode_close(listener);
 	return connection;
+}
+
+/* After a test that failed while the kernel was told to fail allocations. */
+void stop_faults(void)
+{
+	int probability = open(FAILSLAB "/probability", O_WRONLY);
+
+	CHECK(probability < 0 || (write(probability, "0", 1) == 1 && !close(probability)));
 }
 
 /* What this side sends goes through netem with these arguments; NULL mends the cable. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Trunks under faults and at their limits. A sleep here is the fault, never a wait for something. */
 #include <endian.h>
+#include <fcntl.h>
 #include <poll.h>
 
 #include "contract.h"
@@ -190,6 +191,33 @@ TEST(trunk_port_refuses_other_versions_and_caps_a_source, GUESTS)
 		EQUAL(dial_as(1, &stranger), -EBUSY);
 	}
 	echo_once(channel);
+}
+
+TEST(trunk_port_logs_nothing_of_what_a_peer_does, GUESTS)
+{
+	struct rdmanode *object;
+	char line[1024];
+	int log;
+
+	reload_both("source_trunks=2");
+	serve_at_b("open", NULL);
+	log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK);
+	OK(lseek(log, 0, SEEK_END));
+	meet();
+	for (int i = 0; at_a && i < 10; i++) {
+		EQUAL(rdmanode_open(&object, peer, "none", WITH(), PATIENCE), -ENOENT);
+		EQUAL(dial_as(2, &object), -ECONNABORTED);
+		/* This one is over the cap, or breaks the protocol with an empty buffer. */
+		if (!dial_as(1, &object)) {
+			rdmanode_run(object, &(struct rdmanode_work){ .op = RDMANODE_SEND }, NULL,
+				     PATIENCE);
+			EQUAL(wait_for(rdmanode_fd(object), 0, PATIENCE), POLLHUP);
+		}
+		rdmanode_close(object);
+	}
+	meet();
+	while (read(log, memset(line, 0, sizeof(line)), sizeof(line) - 1) > 0)
+		CHECK(!strstr(line, "rdmanode:"));
 }
 
 TEST(trunk_to_a_peer_of_another_version_says_so, GUESTS)

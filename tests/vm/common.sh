@@ -5,6 +5,8 @@
 top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 cache=${RDMANODE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdmanode}
 export top cache
+# shellcheck disable=SC2034
+arm64=(ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
 
 say() {
 	printf '==> %s\n' "$*" >&2

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: MIT
+/* The ground shifts under traffic. Each end must hear of it, and all must work afterwards. */
+#include <poll.h>
+#include <sched.h>
+#include <sys/wait.h>
+
+#include "contract.h"
+
+#define SECOND_ADDRESS "192.0.2.12"
+#define RESTARTS 30
+
+/* Sends and receives, until the channel fails. The result then says why. */
+static int trade_until_the_end(struct rdmanode *channel)
+{
+	static char message[FILLER];
+	ssize_t ret = 0;
+
+	while (ret >= 0)
+		ret = rdmanode_send(channel, message, sizeof(message), PATIENCE) ?:
+			      rdmanode_recv(channel, message, sizeof(message), PATIENCE);
+	rdmanode_explain(channel, ret, &result);
+	CHECK(ret == -EHOSTDOWN || ret == -ECONNRESET);
+	return ret;
+}
+
+/* As after a reset, side b forgets all without a word, and numbers its QPs from the start. */
+TEST(upheaval_reset_of_the_peer_names_it_and_the_next_open_works, GUESTS)
+{
+	struct rdmanode *channel;
+
+	reload_both("peer_timeout_ms=3000");
+	channel = channel_pair(NULL);
+	echo_once(channel);
+	if (at_a) {
+		trade_until_the_end(channel);
+		CONTAINS(result.text, peer);
+	} else {
+		set_cable("loss 100%");
+		OK(shell("rdma link delete rdma0"));
+		rdmanode_close(channel);
+		reload_module("");
+		OK(shell("rdma link add rdma0 type $DRIVER netdev eth0"));
+		set_cable(NULL);
+	}
+	meet();
+	echo_once(channel_pair(NULL));
+}
+
+TEST(upheaval_address_that_goes_ends_its_channels_and_works_when_back, GUESTS)
+{
+	struct rdmanode *server, *channel;
+	pid_t trader;
+
+	reload_both("peer_timeout_ms=2000");
+	server = serve_at_b("moves", NULL);
+	peer = at_a ? SECOND_ADDRESS : peer;
+	for (int round = 0; round < 2; round++) {
+		if (!at_a)
+			OK(shell(
+				"ip address add " SECOND_ADDRESS "/24 dev eth0 && until grep -qs "
+				"c000:020c /sys/class/infiniband/rdma0/ports/1/gids/?; do :; done"));
+		meet();
+		channel = open_or_accept(server, "moves", NULL);
+		echo_once(channel);
+		trader = spawn();
+		if (!trader)
+			exit(!trade_until_the_end(channel));
+		meet();
+		if (!at_a)
+			OK(shell("ip address delete " SECOND_ADDRESS "/24 dev eth0"));
+		reap(trader);
+		meet();
+	}
+}
+
+static void trade_in_a_new_namespace(void)
+{
+	struct rdmanode *server, *asker, *taker;
+
+	OK(unshare(CLONE_NEWNET));
+	OK(shell("ip link add inside type veth peer name outside netns %d", getppid()));
+	OK(rdmanode_serve(&server, "doomed", WITH()));
+	OK(rdmanode_open(&asker, "localhost", "doomed", WITH(.flags = RDMANODE_NONBLOCK),
+			 PATIENCE));
+	taker = open_or_accept(server, NULL, NULL);
+	EQUAL(next_event(asker).type, RDMANODE_ESTABLISHED);
+	fill_window(asker);
+	fill_window(taker);
+	raise(SIGKILL);
+}
+
+/* A veth pair goes with the namespace of either end, and so shows when that has been freed. */
+TEST(upheaval_namespace_is_freed_once_its_trunk_has_idled_out, GUESTS)
+{
+	pid_t child;
+	int status;
+
+	reload_both("idle_timeout_ms=1000");
+	OK(shell("modprobe veth"));
+	child = spawn();
+	if (!child)
+		trade_in_a_new_namespace();
+	EQUAL(waitpid(child, &status, 0), child);
+	EQUAL(status, SIGKILL);
+	for (long begun = now_ms(); !access("/sys/class/net/outside", F_OK); usleep(10000))
+		CHECK(now_ms() - begun < PATIENCE);
+	meet();
+	echo_once(channel_pair(NULL));
+}
+
+TEST(upheaval_rmmod_is_refused_while_in_use_and_outlasts_a_stream_of_opens, GUESTS)
+{
+	struct rdmanode *channel;
+	int err = -ENOENT;
+
+	reload_both("peer_timeout_ms=2000");
+	channel = channel_pair(NULL);
+	CHECK(shell("rmmod rdmanode 2>/dev/null"));
+	echo_once(channel);
+	rdmanode_close(channel);
+	meet();
+	if (!at_a)
+		reload_module("");
+	while (at_a && err == -ENOENT)
+		err = rdmanode_open(&channel, peer, "none", WITH(), PATIENCE);
+	CHECK(!at_a || err == -ECONNRESET || err == -ECONNREFUSED);
+	meet();
+	echo_once(channel_pair(NULL));
+}
+
+/* Each server goes as soon as it has taken a request, so no open can be left in a backlog. */
+TEST(upheaval_open_across_a_servers_restart_arrives_once_or_is_refused, NOTHING)
+{
+	struct rdmanode *server, *channel;
+	int attempt = 0, heard, err;
+
+	for (int round = 0; at_a && round < RESTARTS; round += !err) {
+		attempt++;
+		err = rdmanode_open(&channel, peer, "restarts",
+				    WITH(.data = &attempt, .data_len = sizeof(attempt)), PATIENCE);
+		if (err != -ENOENT && err != -ECONNREFUSED) {
+			OK(err);
+			OK(memcmp(result.data, &attempt, sizeof(attempt)));
+		}
+		rdmanode_close(channel);
+	}
+	for (int round = 0; !at_a && round < RESTARTS; round++, attempt = heard) {
+		OK(rdmanode_serve(&server, "restarts", WITH()));
+		OK(rdmanode_take(&channel, server, WITH(), PATIENCE));
+		rdmanode_close(server);
+		memcpy(&heard, result.data, sizeof(heard));
+		CHECK(heard > attempt);
+		OK(rdmanode_accept(channel, &heard, sizeof(heard), 0));
+	}
+}
