@@ -12,8 +12,7 @@
 #define MANY 6
 #define LONG_MESSAGE 9000
 
-struct template
-{
+struct pattern {
 	const char *name;
 	unsigned int number;
 	int traits;
@@ -64,7 +63,7 @@ static bool pick(struct call *call, const struct stage *stage, enum actor actor,
 	static const uint32_t both[] = { 1, 0 };
 	uint64_t data = (uintptr_t)scratch();
 	/* clang-format off */
-	const struct template templates[] = {
+	const struct pattern patterns[] = {
 		COMMAND(QUERY, PASSIVE, query),
 		COMMAND(STATUS, PASSIVE, status),
 		COMMAND(INFO, PASSIVE, info),
@@ -117,8 +116,8 @@ static bool pick(struct call *call, const struct stage *stage, enum actor actor,
 	};
 	/* clang-format on */
 
-	for (size_t i = 0; i < ARRAY_SIZE(templates); i++) {
-		const struct template *from = &templates[i];
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+		const struct pattern *from = &patterns[i];
 
 		if (number ? from->number != number : i != index)
 			continue;

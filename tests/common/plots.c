@@ -15,41 +15,43 @@
 		.actor = who, .event = RDMANODE_##type, __VA_ARGS__ \
 	}
 
+#define STEPS(...) __VA_ARGS__
+
 /* clang-format off */
 #define REQUEST_A_CHANNEL \
-	RUN(HOST, SERVE), \
-	RUN(ASKER, OPEN), \
-	AWAIT(HOST, PENDING, .bond = MEETS), \
-	RUN(HOST, TAKE, .gives = TAKER)
+	STEPS(RUN(HOST, SERVE), \
+	      RUN(ASKER, OPEN), \
+	      AWAIT(HOST, PENDING, .bond = MEETS), \
+	      RUN(HOST, TAKE, .gives = TAKER))
 
 #define OPEN_A_CHANNEL \
-	REQUEST_A_CHANNEL, \
-	RUN(TAKER, ACCEPT), \
-	AWAIT(ASKER, ESTABLISHED)
+	STEPS(REQUEST_A_CHANNEL, \
+	      RUN(TAKER, ACCEPT), \
+	      AWAIT(ASKER, ESTABLISHED))
 
 #define REQUEST_A_CONNECTION \
-	RUN(HOST, LISTEN), \
-	RUN(ASKER, RESOLVE), \
-	AWAIT(ASKER, ADDRESSED), \
-	RUN(ASKER, ROUTE), \
-	AWAIT(ASKER, RESOLVED), \
-	RUN(ASKER, CONNECT), \
-	AWAIT(HOST, PENDING, .bond = MEETS), \
-	RUN(HOST, TAKE, .gives = TAKER)
+	STEPS(RUN(HOST, LISTEN), \
+	      RUN(ASKER, RESOLVE), \
+	      AWAIT(ASKER, ADDRESSED), \
+	      RUN(ASKER, ROUTE), \
+	      AWAIT(ASKER, RESOLVED), \
+	      RUN(ASKER, CONNECT), \
+	      AWAIT(HOST, PENDING, .bond = MEETS), \
+	      RUN(HOST, TAKE, .gives = TAKER))
 
 #define JOIN_A_MESH(how) \
-	RUN(TAKER, JOIN, .flags = (how)), \
-	RUN(ASKER, JOIN, .flags = (how)), \
-	AWAIT(TAKER, ESTABLISHED), \
-	AWAIT(ASKER, ESTABLISHED, .bond = MEETS)
+	STEPS(RUN(TAKER, JOIN, .flags = (how)), \
+	      RUN(ASKER, JOIN, .flags = (how)), \
+	      AWAIT(TAKER, ESTABLISHED), \
+	      AWAIT(ASKER, ESTABLISHED, .bond = MEETS))
 
 #define USE_A_CONNECTION(asker, taker) \
-	RUN(taker, ACCEPT), \
-	AWAIT(asker, ACCEPTED), \
-	RUN(asker, READY), \
-	AWAIT(taker, ESTABLISHED), \
-	RUN(asker, SHUTDOWN), \
-	AWAIT(asker, END)
+	STEPS(RUN(taker, ACCEPT), \
+	      AWAIT(asker, ACCEPTED), \
+	      RUN(asker, READY), \
+	      AWAIT(taker, ESTABLISHED), \
+	      RUN(asker, SHUTDOWN), \
+	      AWAIT(asker, END))
 
 static const struct step blank[] = {
 	RUN(ASKER, QUERY),
@@ -171,7 +173,7 @@ const struct plot plots[] = {
 	PLOT(blank, .first_new = ARRAY_SIZE(blank) - 1),
 	PLOT(channel),
 	PLOT(stream, .first_new = 7),
-	PLOT(awaited_server),
+	PLOT(awaited_server, .opens_port = true),
 	PLOT(rejected_channel, .first_new = 4),
 	PLOT(connection, .connects = true),
 	PLOT(rejected_connection, .first_new = 8, .connects = true),

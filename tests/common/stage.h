@@ -79,6 +79,7 @@ struct plot {
 	const struct step *steps;
 	size_t count;
 	size_t first_new; /* the states before this step are in another plot too */
+	bool opens_port; /* it stands for all in failing to open the trunk port, which is slow */
 	bool connects; /* it needs a device that takes the number of a QP that does not exist */
 };
 

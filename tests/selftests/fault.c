@@ -14,8 +14,8 @@ static void prepare_faults(void)
 {
 	if (access(FAILSLAB, F_OK))
 		skip("this kernel has no fault injection");
-	OK(shell("cd " FAILSLAB " && echo 0 >verbose && echo 0 >../fail_usercopy/verbose && "
-		 "echo N >ignore-gfp-wait && echo N >cache-filter"));
+	OK(shell("cd " FAILSLAB " && echo 0 >verbose && echo 0 >../fail_usercopy/verbose"));
+	OK(shell("cd " FAILSLAB " && echo N >ignore-gfp-wait && echo N >cache-filter"));
 	nth_file = open("/proc/thread-self/fail-nth", O_RDWR);
 	CHECK(nth_file >= 0);
 }
@@ -63,8 +63,11 @@ static bool fail_step_once(struct stage *stage, const struct step *step, size_t 
 static void fail_step(const struct plot *plot, size_t index)
 {
 	bool hit = plot->steps[index].call;
+	struct rdmanode *keeper = NULL;
 	struct stage stage;
 
+	if (!plot->opens_port)
+		OK(rdmanode_serve(&keeper, "keeper", NULL));
 	for (unsigned int nth = 1; hit; nth++) {
 		set_scene(&stage, plot, index);
 		hit = fail_step_once(&stage, &plot->steps[index], plot->count - index, nth);
@@ -72,12 +75,13 @@ static void fail_step(const struct plot *plot, size_t index)
 		/* Each step copies something. */
 		CHECK(hit || nth > 1);
 	}
+	rdmanode_close(keeper);
 }
 
 TEST(fault_in_each_allocation_and_copy_of_each_command_is_a_clean_error, GUESTS)
 {
 	prepare_faults();
-	for_each_step(fail_step, false);
+	at_every_step(fail_step, false);
 }
 
 TEST(fault_in_opening_the_device_is_a_clean_error, GUESTS)

@@ -114,5 +114,5 @@ TEST(race_of_any_two_operations_in_any_state_does_no_harm, DEVICE)
 			skip("io_uring is forbidden here");
 		OK(pthread_create(&racer->thread, NULL, run_racer, racer));
 	}
-	for_each_step(race_every_pair, true);
+	at_every_step(race_every_pair, true);
 }

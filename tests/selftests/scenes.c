@@ -10,7 +10,7 @@ bool can_play(const struct plot *plot)
 	return !plot->connects || !is_iwarp();
 }
 
-void for_each_step(void (*body)(const struct plot *plot, size_t index), bool only_new)
+void at_every_step(void (*body)(const struct plot *plot, size_t index), bool only_new)
 {
 	unsigned int turn = 0;
 
@@ -99,5 +99,5 @@ static void kill_either_party(const struct plot *plot, size_t index)
 
 TEST(scenes_end_for_the_survivor_of_a_kill_in_any_state, DEVICE)
 {
-	for_each_step(kill_either_party, true);
+	at_every_step(kill_either_party, true);
 }

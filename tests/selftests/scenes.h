@@ -8,7 +8,7 @@
 
 bool can_play(const struct plot *plot);
 /* The sides share the steps between them. A failed check names the step. */
-void for_each_step(void (*body)(const struct plot *plot, size_t index), bool only_new);
+void at_every_step(void (*body)(const struct plot *plot, size_t index), bool only_new);
 /* Opens the stage, and plays the first @count steps. */
 void set_scene(struct stage *stage, const struct plot *plot, size_t count);
 

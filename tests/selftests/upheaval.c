@@ -7,6 +7,7 @@
 #include "contract.h"
 
 #define SECOND_ADDRESS "192.0.2.12"
+#define GIDS "/sys/class/infiniband/rdma0/ports/1/gids"
 #define RESTARTS 30
 
 /* Sends and receives, until the channel fails. The result then says why. */
@@ -55,10 +56,10 @@ TEST(upheaval_address_that_goes_ends_its_channels_and_works_when_back, GUESTS)
 	server = serve_at_b("moves", NULL);
 	peer = at_a ? SECOND_ADDRESS : peer;
 	for (int round = 0; round < 2; round++) {
-		if (!at_a)
-			OK(shell(
-				"ip address add " SECOND_ADDRESS "/24 dev eth0 && until grep -qs "
-				"c000:020c /sys/class/infiniband/rdma0/ports/1/gids/?; do :; done"));
+		if (!at_a) {
+			OK(shell("ip address add " SECOND_ADDRESS "/24 dev eth0"));
+			OK(shell("until grep -qs c000:020c " GIDS "/?; do :; done"));
+		}
 		meet();
 		channel = open_or_accept(server, "moves", NULL);
 		echo_once(channel);

@@ -9,6 +9,7 @@
 #include "soak.h"
 
 #define KMEMLEAK "/sys/kernel/debug/kmemleak"
+#define PARAMETERS "/sys/module/rdmanode/parameters"
 #define FAULTS_MS 40000
 #define PEER_TIMEOUT_MS 3000
 /* Partly filled slabs make the figure wander by some hundreds. */
@@ -74,8 +75,7 @@ static void remove_device(void)
 		if (now_ms() - begun < PATIENCE)
 			continue;
 		for (size_t i = 0; i < ARRAY_SIZE(workers); i++)
-			shell("cd /proc/%d; echo \"# worker %zu sleeps in $(cat wchan), with "
-			      "$(ls -l fd | grep -c uverbs) devices open\"",
+			shell("ls -l /proc/%d/fd | grep -q uverbs && echo worker %zu holds it",
 			      pids[i], i);
 		stop(EXIT_FAILURE, "the removal of the device does not end");
 	}
@@ -93,13 +93,14 @@ static const struct {
 	{ "device removals", remove_device, 48 },
 };
 
-static struct {
+struct shared {
 	struct tally tally;
 	unsigned long faults[ARRAY_SIZE(faults)];
 	unsigned long clean[ARRAY_SIZE(workers)];
 	int error[ARRAY_SIZE(workers)];
-} * shared;
+};
 
+static struct shared *shared;
 struct tally *tally;
 
 static void start_worker(size_t index)
@@ -174,10 +175,9 @@ static long kernel_memory(void)
 
 	for (long begun = now_ms(); !shell("rdma resource show qp | grep -q 'type RC'");)
 		CHECK(now_ms() - begun < PATIENCE);
-	from = start("echo 2 >/proc/sys/vm/drop_caches; "
-		     "test -e " KMEMLEAK " || echo 1 | tee /sys/kernel/slab/*/shrink >/dev/null; "
-		     "awk '/^(SUnreclaim|VmallocUsed|Percpu):/ { n += $2 } END { print n }' "
-		     "/proc/meminfo");
+	OK(shell("echo 2 >/proc/sys/vm/drop_caches"));
+	shell("test -e " KMEMLEAK " || echo 1 | tee /sys/kernel/slab/*/shrink >/dev/null");
+	from = start("awk '/^(SUnr|VmallocU|Percpu)/ { n += $2 } END { print n }' /proc/meminfo");
 	CHECK(fgets(line, sizeof(line), from));
 	OK(pclose(from));
 	return atol(line);
@@ -202,9 +202,8 @@ int main(int argc, char **argv)
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		      0);
 	tally = &shared->tally;
-	OK(shell("cd /sys/module/rdmanode/parameters && echo %d >peer_timeout_ms && "
-		 "echo 1000 >idle_timeout_ms",
-		 PEER_TIMEOUT_MS));
+	OK(shell("echo %d >" PARAMETERS "/peer_timeout_ms", PEER_TIMEOUT_MS));
+	OK(shell("echo 1000 >" PARAMETERS "/idle_timeout_ms"));
 	printf("# seed %u\n", seed);
 
 	for (seed = 2 * seed + at_a;; seed += 2) {
