@@ -102,6 +102,7 @@ double mpi_barrier(const struct work *work);
 /* programs.c */
 double tool_ping(const struct work *work);
 double libfabric_round_trip(const struct work *work);
+double qperf_tcp_rate(const struct work *work);
 double qperf_rate(const struct work *work);
 double ib_send_bw_rate(const struct work *work);
 double ib_write_bw_rate(const struct work *work);

@@ -48,11 +48,21 @@ double libfabric_round_trip(const struct work *work)
 	return 2 * run_client(text("%s %s", command, peer), "%*s %*s %*s %*s %*s %*f %lf");
 }
 
-double qperf_rate(const struct work *work)
+static double run_qperf(const char *test, const struct work *work)
 {
 	start_server("qperf", 19765);
-	return run_client(text("qperf %s -cm1 -t 1 -m %zu -uu -e 9 -v rc_bw", peer, work->size),
+	return run_client(text("qperf %s -t 1 -m %zu -uu -e 9 -v %s", peer, work->size, test),
 			  " msg_rate = %lf");
+}
+
+double qperf_rate(const struct work *work)
+{
+	return run_qperf("-cm1 rc_bw", work);
+}
+
+double qperf_tcp_rate(const struct work *work)
+{
+	return run_qperf("tcp_bw", work);
 }
 
 static double perftest_rate(const char *program, const struct work *work)

@@ -34,8 +34,8 @@ const struct row rows[] = {
 	RATE("rate-4k", 4096, QPERF, RDS),
 	RATE("rate-1m", 1 << 20, QPERF, RDS),
 	{ "rate-batched", "msg/s", { 64, 1, URING },
-	  { OURS(loop_rate), PEER("TCP", tcp_rate), VIA("epoll", loop_rate, EPOLL),
-	    ASIDE("TCP batched", tcp_batched_rate) } },
+	  { OURS(loop_rate), PEER("TCP", tcp_rate), PEER("qperf tcp_bw", qperf_tcp_rate),
+	    VIA("epoll", loop_rate, EPOLL), ASIDE("TCP batched", tcp_batched_rate) } },
 
 	ROUND_TRIP("round-trip", 64, VIA("tool", tool_ping, BLOCKING),
 		   VIA("flooded", channel_flooded_round_trip, BLOCKING)),

@@ -203,7 +203,9 @@ double verbs_bare_connect(const struct work *work)
 	connect_first(work, MAX_SET_UPS + 1);
 	if (pd->context->device->transport_type == IBV_TRANSPORT_IWARP)
 		stop(EXIT_SKIP, "iWARP connects only by the CM");
-	OK(ibv_query_qp(first->qp, &model, ~0, &(struct ibv_qp_init_attr){}));
+	OK(ibv_query_qp(first->qp, &model,
+			IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_PORT | IBV_QP_TIMEOUT,
+			&(struct ibv_qp_init_attr){}));
 	start_clock();
 	for (int done = 0; done < set_ups(work); done += work->window) {
 		swap_numbers(qps, work->window, &model);
