@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* QP connections between ranks, and work on many of them at once. */
+#include <sys/wait.h>
+
 #include "connection.h"
 #include "mesh.h"
 
@@ -219,4 +221,49 @@ TEST(mesh_stops_its_qps_before_it_reports_a_failure, DEVICE)
 	EQUAL(query_qp(connection).qp_state, IBV_QPS_ERR);
 	if (!is_iwarp())
 		expect_blame(await_end(connection), -ECONNRESET, 2);
+}
+
+static void use_both_rails(uint32_t rank, uint32_t size)
+{
+	struct rdmanode_addr rails[RDMANODE_MAX_RAILS];
+	uint32_t second = !join_options.address;
+	struct job job;
+
+	set_up(&job, rank, second);
+	for (uint32_t other = 0; other < SIZE; other++) {
+		EQUAL(rdmanode_rails(job.mesh, other, rails), 2);
+		CHECK(is_host(&rails[!second], other % 2 == FIRST_RANK ? self : peer));
+		CHECK(is_host(&rails[second], text("198.51.100.%u", 1 + other % 2)));
+		CONTAINS(ibv_get_device_name(rdmanode_context(job.connections[other])->device),
+			 "rdma1");
+	}
+	write_and_read_all(&job, rank);
+	OK(rdmanode_leave(job.mesh));
+}
+
+TEST(mesh_ranks_advertise_two_nics_and_connections_pick_their_rail, GUESTS)
+{
+	static const char *const choices[] = { NULL, "rdma1,rdma0", "eth1, eth0",
+					       "198.51.100.0/24,192.0.2.0/24" };
+	pid_t child;
+	int status;
+
+	if (shell("modprobe -q vxlan"))
+		skip("this kernel has no VXLAN, to make a second NIC of");
+	/* The addresses of an interface that lay on eth0 would become rdma0's too. */
+	OK(shell("ip link add eth1 up type vxlan id 1 remote %s dstport 4789", peer));
+	OK(shell("ip address add 198.51.100.%d/24 dev eth1", at_a ? 1 : 2));
+	OK(shell("rdma link add rdma1 type $DRIVER netdev eth1"));
+	meet();
+	child = spawn();
+	for (size_t i = 0; !child && i < ARRAY_SIZE(choices); i++) {
+		join_options.address = choices[i];
+		host_a = i ? "198.51.100.1" : host_a;
+		run_ranks(SIZE, use_both_rails);
+	}
+	if (!child)
+		exit(0);
+	waitpid(child, &status, 0);
+	OK(shell("rdma link delete rdma1 && ip link delete eth1"));
+	OK(status);
 }
