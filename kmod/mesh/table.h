@@ -8,7 +8,7 @@
 
 /* The most children that a rank has on its own host, and the most on others. */
 #define RN_FAN_OUT 16
-#define RN_MAX_DEPTH 6
+#define RN_MAX_DEPTH 8 /* four levels within a host, and four of hosts */
 
 /* Ranks, or RDMANODE_NO_RANK. Children on other hosts come first. */
 struct rn_place {
