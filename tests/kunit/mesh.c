@@ -157,11 +157,30 @@ static void missing_takes_no_rank_that_is_out_of_range(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, missing.ranks[0], 7);
 }
 
+KUNIT_DEFINE_ACTION_WRAPPER(free_message, rn_record_free, struct rn_record *);
+
+static void tree_refuses_a_message_out_of_turn(struct kunit *test)
+{
+	struct rn_branch child = { .edge = make_edge(test, "secret", "job") };
+	struct rn_record *message = rn_record_create(rn_test_owner(test), RDMANODE_MESSAGE,
+						     sizeof(struct rn_control), GFP_KERNEL);
+	struct rn_mesh *mesh = child.edge->mesh;
+
+	KUNIT_ASSERT_NOT_NULL(test, message);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, free_message, message), 0);
+	KUNIT_EXPECT_EQ(test, rn_collective_release(mesh, message), -EPROTO);
+	KUNIT_EXPECT_EQ(test, rn_roll_answered(&child, message), -EPROTO);
+	KUNIT_EXPECT_EQ(test, rn_join_take_table(mesh, message), -EPROTO);
+	KUNIT_EXPECT_EQ(test, rn_collective_token(&child, message), 0);
+	KUNIT_EXPECT_EQ(test, rn_collective_token(&child, message), -EPROTO);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(ask_needs_the_secret_and_the_job),
 	KUNIT_CASE(ask_is_signed_in_every_byte),
 	KUNIT_CASE(ask_sent_back_is_neither_an_answer_nor_a_confirm),
 	KUNIT_CASE(tree_reaches_every_rank_and_each_host_once),
+	KUNIT_CASE(tree_refuses_a_message_out_of_turn),
 	KUNIT_CASE(table_is_shared_only_within_one_user),
 	KUNIT_CASE(missing_keeps_the_lowest_ranks_and_counts_the_rest),
 	KUNIT_CASE(missing_takes_no_rank_that_is_out_of_range),
