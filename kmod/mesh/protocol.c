@@ -34,6 +34,8 @@ int rn_tree_send(struct rn_branch *branch, enum rn_control_type type, const stru
 		return 0;
 	head.sequence = cpu_to_le64(branch->edge->mesh->sequence);
 	memcpy(head.run, branch->edge->mesh->run, sizeof(head.run));
+	if (!len && rn_channel_send_now(branch->edge->channel, &head, sizeof(head)))
+		return 0;
 	return rn_edge_send(branch->edge, &head, sizeof(head), body, len);
 }
 
