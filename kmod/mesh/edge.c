@@ -6,7 +6,7 @@
 #include "direct/hub.h"
 #include "mesh/mesh.h"
 
-/* Unauthenticated opens that may wait, beyond the two that each rank may have. */
+/* Unauthenticated opens that may wait, beyond those that the ranks may have. */
 #define SPARE_STRANGERS 64
 
 static struct rn_edge *lock_news(struct rn_channel *channel) __acquires(news_lock)
@@ -127,6 +127,9 @@ static void ended(struct rn_channel *channel, const struct rdmanode_status *stat
 
 	edge->ended = true;
 	edge->status = *status;
+	edge->own_fault =
+		!(channel->heard & BIT(RN_FRAME_CLOSE)) &&
+		(status->error == ENOMEM || status->error == EDQUOT || status->error == ENOSPC);
 	edge->has_notice = len >= offsetof(struct rn_notice, missing);
 	if (edge->has_notice)
 		memcpy(&edge->notice, data, min_t(u32, len, sizeof(edge->notice)));
@@ -210,7 +213,7 @@ int rn_edge_request(struct rn_mesh *mesh, enum rn_edge_kind kind, struct rn_chan
 	channel->context = edge;
 
 	spin_lock(&mesh->news_lock);
-	room = mesh->strangers < 2 * mesh->size + SPARE_STRANGERS;
+	room = mesh->strangers < (2 + RDMANODE_MAX_RAILS) * mesh->size + SPARE_STRANGERS;
 	if (room) {
 		mesh->strangers++;
 		list_add_tail(&edge->node, &mesh->arrivals);

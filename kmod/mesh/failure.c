@@ -47,8 +47,9 @@ void rn_mesh_end(struct rn_mesh *mesh, const struct rn_verdict *verdict)
 	rn_mesh_move(mesh, RN_MESH_ENDED);
 	mesh->alarms = 0;
 	rn_edge_close_all(mesh, &mesh->outcome);
-	rn_rail_end_all(mesh, &report.status);
 	rn_queue_end(&mesh->object->queue, &report, missing, missing->count ? sizeof(*missing) : 0);
+	/* Last, so that whoever hears it from a connection finds the mesh ended. */
+	rn_rail_end_all(mesh, &report.status);
 }
 
 void rn_mesh_fail(struct rn_mesh *mesh, int err, u32 rank)
@@ -81,7 +82,8 @@ static struct rn_verdict read_end(const struct rn_edge *edge)
 	struct rn_verdict verdict;
 
 	if (!edge->has_notice) {
-		verdict = rn_mesh_blame(edge->mesh, -edge->status.error ?: -ECONNRESET, edge->rank);
+		verdict = rn_mesh_blame(edge->mesh, -edge->status.error ?: -ECONNRESET,
+					edge->own_fault ? edge->mesh->rank : edge->rank);
 		verdict.status.transport = edge->status.transport;
 		if (edge->kind == RN_EDGE_RAIL)
 			verdict.status.peer = edge->status.peer;
@@ -92,6 +94,13 @@ static struct rn_verdict read_end(const struct rn_edge *edge)
 				le32_to_cpu(notice->rank));
 	verdict.status.cause = -rn_reason_errno(le32_to_cpu(notice->cause));
 	verdict.status.reporter = le32_to_cpu(notice->reporter);
+	/* Only a disagreement on the size can involve a rank beyond ours. */
+	if (verdict.status.error != ERANGE) {
+		if (verdict.status.rank >= edge->mesh->size)
+			verdict.status.rank = RDMANODE_NO_RANK;
+		if (verdict.status.reporter >= edge->mesh->size)
+			verdict.status.reporter = RDMANODE_NO_RANK;
+	}
 	if (le32_to_cpu(notice->phase) <= RDMANODE_PHASE_BROADCAST)
 		verdict.status.phase = le32_to_cpu(notice->phase);
 	rn_missing_merge(&verdict.missing, &notice->missing, edge->mesh->size);
@@ -115,6 +124,8 @@ static void note_leave(struct rn_edge *edge)
 	}
 	if (edge->hub)
 		rn_pair_end(edge->hub, &verdict.status);
+	else if (edge->kind != RN_EDGE_JOIN)
+		rn_rail_note_leave(mesh, edge->rank);
 	if (branch)
 		branch->left = true;
 	rn_edge_close(edge, NULL);
@@ -167,7 +178,7 @@ static bool note_miss(struct rn_edge *edge, const struct rn_verdict *verdict)
 
 	if (mesh->state == RN_MESH_CONNECTING && mesh->sub && absent) {
 		rn_mesh_retry_later(mesh);
-	} else if (rn_mesh_is_running(mesh) && (absent || error == ECONNRESET)) {
+	} else if (rn_mesh_is_running(mesh) && absent) {
 		rn_alarm_in(mesh, RN_ALARM_RETRY, RN_GRACE_MS);
 	} else if (edge->hub) {
 		rn_pair_end(edge->hub, &verdict->status);
@@ -189,11 +200,14 @@ void rn_edge_ended(struct rn_edge *edge)
 
 	if (!edge->outgoing && edge->state != RN_EDGE_UP) {
 		rn_edge_close(edge, NULL);
-	} else if (!verdict.status.error) {
-		note_leave(edge);
 	} else if (opening && edge->kind == RN_EDGE_JOIN) {
+		/* A root that has not proved itself cannot have left. */
+		if (!verdict.status.error)
+			verdict = rn_mesh_blame(mesh, -ECONNRESET, 0);
 		rn_edge_close(edge, NULL);
 		rn_join_refused(mesh, &verdict);
+	} else if (!verdict.status.error) {
+		note_leave(edge);
 	} else if (!opening || edge->has_notice || !note_miss(edge, &verdict)) {
 		note_failure(edge, &verdict);
 	}

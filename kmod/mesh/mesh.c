@@ -240,9 +240,10 @@ void rn_mesh_destroy(struct rn_mesh *mesh)
 	mutex_lock(&mesh->lock);
 	rn_server_unregister(&mesh->join.server);
 	rn_server_unregister(&mesh->server);
+	/* Asks that came after a leave must not take it for a death. */
+	rn_edge_close_all(mesh, READ_ONCE(mesh->object->queue.ended) ? &mesh->outcome : NULL);
 	rn_mesh_move(mesh, RN_MESH_ENDED);
 	mesh->alarms = 0;
-	rn_edge_close_all(mesh, NULL);
 	mutex_unlock(&mesh->lock);
 	cancel_work_sync(&mesh->work);
 	cancel_delayed_work_sync(&mesh->timer);

@@ -79,6 +79,7 @@ struct rn_edge {
 	struct list_head inbox;
 	bool greeted;
 	bool ended;
+	bool own_fault; /* it ended over a shortage on this host */
 	bool has_notice;
 	struct rn_greeting heard;
 	struct rdmanode_status status;
@@ -253,6 +254,7 @@ struct rdmanode_addr rn_rail_own(const struct rn_mesh *mesh, u32 rail);
 int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **loop);
 struct rn_hub *rn_rail_hub(struct rn_mesh *mesh, u32 rank, u32 rail, bool asker);
 int rn_rail_add(struct rn_edge *edge);
+void rn_rail_note_leave(struct rn_mesh *mesh, u32 rank);
 void rn_rail_end_all(struct rn_mesh *mesh, const struct rdmanode_status *why);
 void rn_rail_free_all(struct rn_mesh *mesh);
 

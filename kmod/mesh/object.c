@@ -305,6 +305,11 @@ int rn_mesh_object_leave(struct rn_object *object, union rn_cmd *cmd)
 	int err;
 
 	guard(mutex)(&mesh->lock);
+	/* A failure that has reached this rank must be passed on. */
+	rn_edge_run_news(mesh);
+	if (mesh->suspect.status.error)
+		rn_mesh_end(mesh, &mesh->suspect);
+	rn_mesh_advance(mesh);
 	err = expect(mesh, RN_MESH_READY);
 	if (!err)
 		rn_mesh_fail(mesh, 0, RDMANODE_NO_RANK);

@@ -57,6 +57,8 @@ static int add_child(struct rn_edge *edge)
 {
 	struct rn_branch *child = rn_edge_branch(edge);
 
+	if (memcmp(&edge->channel->terms, &edge->mesh->server.terms, sizeof(struct rn_terms)))
+		return -EPROTO;
 	child->edge = edge;
 	return edge->heard.wants_table ? rn_join_pass_table(child) : 0;
 }

@@ -108,10 +108,35 @@ int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **loo
 	return 0;
 }
 
+static unsigned long hub_index(const struct rn_mesh *mesh, u32 rank, u32 rail, bool asker)
+{
+	return 2 * (rail * mesh->size + rank) + asker;
+}
+
+/* Ends the connections that wait for a channel which @rank will now never open. */
+void rn_rail_note_leave(struct rn_mesh *mesh, u32 rank)
+{
+	struct rn_verdict verdict = rn_mesh_blame(mesh, -ESHUTDOWN, rank);
+
+	for (u32 rail = 0; rail < RDMANODE_MAX_RAILS; rail++) {
+		struct rn_hub *hub = xa_load(&mesh->hubs, hub_index(mesh, rank, rail, false));
+
+		if (hub && !hub->channel)
+			rn_pair_end(hub, &verdict.status);
+	}
+}
+
+static bool has_left(struct rn_mesh *mesh, u32 rank)
+{
+	struct rn_peer *peer = xa_load(&mesh->peers, rank);
+
+	return (peer && peer->left) || (mesh->parent.left && mesh->parent.rank == rank);
+}
+
 /* A hub lasts as long as the mesh, so that the two ends' counts stay in step. */
 struct rn_hub *rn_rail_hub(struct rn_mesh *mesh, u32 rank, u32 rail, bool asker)
 {
-	unsigned long index = 2 * (rail * mesh->size + rank) + asker;
+	unsigned long index = hub_index(mesh, rank, rail, asker);
 	struct rdmanode_status peer = rn_mesh_blame(mesh, 0, rank).status;
 	struct rn_edge *edge;
 	struct rn_hub *hub;
@@ -129,6 +154,8 @@ struct rn_hub *rn_rail_hub(struct rn_mesh *mesh, u32 rank, u32 rail, bool asker)
 		rn_hub_put(hub);
 		return ERR_PTR(-ENOMEM);
 	}
+	if (!asker && has_left(mesh, rank))
+		rn_rail_note_leave(mesh, rank);
 	if (!asker)
 		return hub;
 	edge = rn_edge_open(mesh, RN_EDGE_RAIL, rank, rail);

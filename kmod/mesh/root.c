@@ -151,6 +151,8 @@ void rn_root_close_joins(struct rn_mesh *mesh)
 	list_for_each_entry_safe(edge, next, &mesh->edges, node) {
 		if (is_join(edge))
 			rn_edge_close(edge, &done);
+		else if (edge->state == RN_EDGE_ANSWERED)
+			rn_edge_refuse(edge, -EEXIST);
 		cond_resched();
 	}
 }

@@ -209,6 +209,17 @@ TEST(mesh_submesh_checks_its_list_and_names_who_does_not_come, NOTHING)
 	barrier_of(meshes, 4);
 }
 
+TEST(mesh_submesh_that_timed_out_can_be_tried_again, NOTHING)
+{
+	struct rdmanode *mesh = mesh_by_endpoints(), *part;
+	uint32_t ranks[] = { 0, 1 };
+
+	if (at_a)
+		EQUAL(rdmanode_submesh(&part, mesh, ranks, 2, WITH(), BRIEFLY), -ETIMEDOUT);
+	meet();
+	OK(rdmanode_submesh(&part, mesh, ranks, 2, WITH(), PATIENCE));
+}
+
 TEST(mesh_survivors_carry_on_in_a_submesh_without_the_root, NOTHING)
 {
 	struct rdmanode **meshes = join_ranks(5, RDMANODE_NO_RANK), **part;

@@ -168,15 +168,16 @@ TEST(mesh_connects_a_ring_with_repeats_in_order_and_as_tuned, DEVICE)
 
 TEST(mesh_connect_names_the_ranks_that_do_not_answer, DEVICE)
 {
-	struct rdmanode **meshes = join_ranks(5, RDMANODE_NO_RANK), *connections[3];
-	uint32_t ranks[] = { 1, 3, 4 };
+	struct rdmanode **meshes = join_ranks(5, RDMANODE_NO_RANK), *connections[4];
+	uint32_t ranks[] = { 1, 4, 3, 4 };
 
 	if (!at_a)
 		return;
 	expect_blame(rdmanode_mesh_connect(connections, meshes[2], ranks, 1, WITH(), BRIEFLY),
 		     -ETIMEDOUT, 1);
-	EQUAL(rdmanode_mesh_connect(connections, meshes[2], ranks, 3, WITH(), BRIEFLY), -ETIMEDOUT);
+	EQUAL(rdmanode_mesh_connect(connections, meshes[2], ranks, 4, WITH(), BRIEFLY), -ETIMEDOUT);
 	CONTAINS(result.text, "missing ranks: 1 3 4");
+	EQUAL(result.missing.count, 3);
 	CHECK(!connections[0] && !connections[2]);
 	EQUAL(rdmanode_mesh_connect(connections, meshes[2], &(uint32_t){ 5 }, 1, WITH(), 0),
 	      -ERANGE);
@@ -221,6 +222,32 @@ TEST(mesh_stops_its_qps_before_it_reports_a_failure, DEVICE)
 	EQUAL(query_qp(connection).qp_state, IBV_QPS_ERR);
 	if (!is_iwarp())
 		expect_blame(await_end(connection), -ECONNRESET, 2);
+}
+
+TEST(mesh_stops_all_its_qps_when_one_connection_reports_its_failure, DEVICE)
+{
+	struct rdmanode **meshes = join_ranks(3, RDMANODE_NO_RANK), *connections[2];
+
+	if (is_iwarp())
+		skip("on iWARP a connection may end with its peer's QP, before the mesh does");
+	OK(rdmanode_mesh_connect(connections, meshes[FIRST_RANK], (uint32_t[]){ at_a, at_a }, 2,
+				 WITH(), PATIENCE));
+	meet();
+	rdmanode_close(meshes[2]);
+	expect_blame(await_end(connections[0]), -ECONNRESET, 2);
+	EQUAL(query_qp(connections[1]).qp_state, IBV_QPS_ERR);
+}
+
+TEST(mesh_connect_names_a_lower_rank_that_has_left, DEVICE)
+{
+	struct rdmanode *mesh = mesh_by_endpoints(), *connection;
+
+	if (at_a)
+		OK(rdmanode_leave(mesh));
+	for (int i = 0; !at_a && i < 2; i++)
+		expect_blame(rdmanode_mesh_connect(&connection, mesh, &(uint32_t){ 0 }, 1, WITH(),
+						   PATIENCE),
+			     -ESHUTDOWN, 0);
 }
 
 static void use_both_rails(uint32_t rank, uint32_t size)

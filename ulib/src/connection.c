@@ -262,6 +262,8 @@ void rn_connection_stop(struct rdmanode *object)
 	struct rn_connection *connection = object->connection;
 
 	rn_mesh_stop(object->mesh);
+	if (connection && connection->pairing)
+		rn_pairing_stop(object);
 	if (!connection || !connection->qp || connection->stopped)
 		return;
 	connection->stopped = true;

@@ -170,6 +170,7 @@ void rn_mesh_collected(struct rn_mesh *mesh);
 void rn_mesh_stop(struct rn_mesh *mesh);
 void rn_mesh_free(struct rn_mesh *mesh);
 void rn_pairing_offered(struct rdmanode *object);
+void rn_pairing_stop(struct rdmanode *object);
 void rn_pairing_free(struct rdmanode *object);
 
 /* mesh/key.c */

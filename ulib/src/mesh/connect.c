@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* QP connections between ranks. All start at once and none blocks, so no order can deadlock. */
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@ void rn_mesh_stop(struct rn_mesh *mesh)
 	if (!mesh)
 		return;
 	pthread_mutex_lock(&mesh->lock);
+	mesh->fd = -1;
 	LIST_FOREACH(pairing, &mesh->pairings, node)
 	{
 		if (pairing->qp)
@@ -23,6 +25,19 @@ void rn_mesh_stop(struct rn_mesh *mesh)
 		pairing->qp = NULL;
 	}
 	pthread_mutex_unlock(&mesh->lock);
+}
+
+/* The end of a connection may be the first that the program hears of its mesh's. */
+void rn_pairing_stop(struct rdmanode *object)
+{
+	struct rn_mesh *mesh = object->parent->mesh;
+	bool ended;
+
+	pthread_mutex_lock(&mesh->lock);
+	ended = poll(&(struct pollfd){ .fd = mesh->fd }, 1, 0) > 0;
+	pthread_mutex_unlock(&mesh->lock);
+	if (ended)
+		rn_mesh_stop(mesh);
 }
 
 /* The connection is about to name its QP to the peer. */
@@ -200,13 +215,15 @@ static void explain(struct rdmanode **connections, const uint32_t *ranks, size_t
 		    struct rdmanode_result *result)
 {
 	struct rdmanode_missing *missing = &result->missing;
+	bool absent[RDMANODE_MAX_RANKS] = {};
 
-	for (size_t i = 0; i < count; i++) {
-		if (!connections[i] || connections[i]->connection->established)
-			continue;
-		if (missing->count < RDMANODE_MAX_MISSING)
-			missing->ranks[missing->count] = ranks ? ranks[i] : i;
-		missing->count++;
+	for (size_t i = 0; i < count; i++)
+		if (connections[i] && !connections[i]->connection->established)
+			absent[ranks ? ranks[i] : i] = true;
+	for (uint32_t rank = 0; rank < RDMANODE_MAX_RANKS; rank++) {
+		if (absent[rank] && missing->count < RDMANODE_MAX_MISSING)
+			missing->ranks[missing->count] = rank;
+		missing->count += absent[rank];
 	}
 	rn_append_missing(result);
 }

@@ -20,6 +20,7 @@ int rn_mesh_attach(struct rdmanode *object, const struct rdmanode_options *optio
 	object->mesh = calloc(1, sizeof(*object->mesh));
 	if (!object->mesh)
 		return -ENOMEM;
+	object->mesh->fd = object->fd;
 	object->mesh->rank = args.rank;
 	object->mesh->size = args.size;
 	object->mesh->lazy = options->flags & RDMANODE_LAZY;
@@ -180,6 +181,7 @@ static int start_submesh(struct rdmanode *mesh, const uint32_t *ranks, size_t co
 int rdmanode_submesh(struct rdmanode **submesh, struct rdmanode *mesh, const uint32_t *ranks,
 		     size_t count, const struct rdmanode_options *options, int timeout_ms)
 {
+	struct rn_sublist *sublist;
 	int fd, err;
 
 	*submesh = NULL;
@@ -192,6 +194,10 @@ int rdmanode_submesh(struct rdmanode **submesh, struct rdmanode *mesh, const uin
 	err = err ?: rn_mesh_attach(*submesh, options);
 	if (!err && !(*submesh)->nonblocking)
 		err = rn_await(*submesh, RDMANODE_ESTABLISHED, options->result);
+	/* The next attempt must meet a rank that comes late for this one. */
+	sublist = err == -ETIMEDOUT && mesh->mesh ? find_sublist(mesh->mesh, ranks, count) : NULL;
+	if (sublist)
+		sublist->count--;
 	return rn_finish(submesh, err, options);
 }
 

@@ -32,6 +32,7 @@ struct rn_mesh {
 
 	/* Its connections may belong to other threads. */
 	pthread_mutex_t lock;
+	int fd; /* -1 once it is stopped, which comes before the close */
 	LIST_HEAD(rn_pairings, rn_pairing) pairings;
 };
 
