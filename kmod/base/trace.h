@@ -54,7 +54,7 @@ TRACE_EVENT(rdmanode_frame,
 		  __entry->outgoing ? "out" : "in", __entry->slot,
 		  __print_symbolic(__entry->type, { 1, "open" }, { 2, "accept" }, { 3, "message" },
 				   { 4, "begin" }, { 5, "part" }, { 6, "ack" }, { 7, "shutdown" },
-				   { 8, "close" }, { 9, "signal" }),
+				   { 8, "close" }, { 9, "signal" }, { 10, "alike" }),
 		  __entry->flags, __entry->len));
 /* clang-format on */
 

@@ -48,13 +48,13 @@ static int begin_message(struct rn_channel *channel, u32 len)
 	return 0;
 }
 
-static int receive_part(struct rn_channel *channel, const struct rn_frame *frame, u32 len)
+static int receive_part(struct rn_channel *channel, const void *body, u32 len, u8 flags)
 {
 	struct rn_record *message = channel->partial;
 
 	if (!message || len > message->head.len - channel->in_offset)
 		return -EPROTO;
-	rn_record_put(message, channel->in_offset, frame->body, len);
+	rn_record_put(message, channel->in_offset, body, len);
 	channel->in_offset += len;
 	if (channel->in_offset < message->head.len)
 		return 0;
@@ -63,9 +63,22 @@ static int receive_part(struct rn_channel *channel, const struct rn_frame *frame
 	channel->received++;
 	channel->received_bytes += message->head.len;
 	channel->ops->deliver(channel, message);
-	if (frame->flags & RN_FRAME_RECEIPT)
+	if (flags & RN_FRAME_RECEIPT)
 		rn_channel_owe(channel, RN_FRAME_ACK);
 	return 0;
+}
+
+static int receive_messages(struct rn_channel *channel, const void *body, u32 len, u32 count,
+			    u8 flags)
+{
+	int err = count && !(len % count) ? 0 : -EPROTO;
+
+	for (u32 i = 0; i < count && !err && channel->state == RN_CHANNEL_OPEN; i++) {
+		err = begin_message(channel, len / count);
+		if (!err && channel->partial)
+			err = receive_part(channel, body + i * (len / count), len / count, flags);
+	}
+	return err;
 }
 
 /* The peer has queued @received messages in all: answers the receipts among them. */
@@ -154,7 +167,6 @@ static int receive(struct rn_channel *channel, const struct rn_frame *frame)
 	u32 len = le16_to_cpu(frame->len);
 	const void *body = frame->body;
 	const struct rn_begin *begin = body;
-	int err;
 
 	if (channel->heard & BIT(RN_FRAME_CLOSE))
 		return -EPROTO;
@@ -169,14 +181,15 @@ static int receive(struct rn_channel *channel, const struct rn_frame *frame)
 
 	switch (frame->type) {
 	case RN_FRAME_MESSAGE:
-		err = begin_message(channel, len);
-		return err || !channel->partial ? err : receive_part(channel, frame, len);
+		return receive_messages(channel, body, len, 1, frame->flags);
+	case RN_FRAME_ALIKE:
+		return receive_messages(channel, body, len, frame->flags, 0);
 	case RN_FRAME_BEGIN:
 		if (len != sizeof(*begin))
 			return -EPROTO;
 		return begin_message(channel, le32_to_cpu(begin->len));
 	case RN_FRAME_PART:
-		return receive_part(channel, frame, len);
+		return receive_part(channel, body, len, frame->flags);
 	case RN_FRAME_ACK:
 		return len == sizeof(struct rn_ack) ? receive_ack(channel, body) : -EPROTO;
 	case RN_FRAME_SHUTDOWN:
@@ -196,14 +209,32 @@ static struct rn_run find_run(const struct rn_channel *channel, const struct rn_
 
 	for (u32 at = 0; at < size;) {
 		const struct rn_frame *frame = (const void *)first + at;
-		u32 len = le16_to_cpu(frame->len);
+		u32 len = le16_to_cpu(frame->len), count = rn_frame_count(frame);
 
 		at += rn_frame_size(len);
-		if (frame->slot != first->slot || frame->type != RN_FRAME_MESSAGE || frame->flags ||
-		    at > size || len > channel->terms.max_message || !rn_run_add(&run, len))
+		if (frame->slot != first->slot || at > size || !count || len % count ||
+		    len / count > channel->terms.max_message ||
+		    !rn_run_add(&run, len / count, count))
 			break;
 	}
 	return run;
+}
+
+/* Writes a frame's messages as records, and returns their size. */
+static u32 unpack(void *records, const struct rn_frame *frame)
+{
+	u32 count = rn_frame_count(frame), len = le16_to_cpu(frame->len) / count;
+	u32 size = RDMANODE_RECORD_SIZE(len);
+
+	for (u32 i = 0; i < count; i++, records += size) {
+		struct rdmanode_record *head = records;
+
+		/* The padding. With no body this is the header, which is written next. */
+		memset(records + size - sizeof(u64), 0, sizeof(u64));
+		*head = (struct rdmanode_record){ .len = len, .type = RDMANODE_MESSAGE };
+		memcpy(head + 1, frame->body + i * len, len);
+	}
+	return count * size;
 }
 
 /* Returns the bytes of frames that it took. With 0, they take the usual way, and fail there. */
@@ -224,14 +255,10 @@ static u32 receive_run(struct rn_channel *channel, const struct rn_frame *first,
 	if (!bundle)
 		return 0;
 	for (u32 offset = 0; offset < run.size;) {
-		struct rdmanode_record *head = rn_bundle_at(bundle, offset);
 		const struct rn_frame *frame = (const void *)first + at;
-		u32 len = le16_to_cpu(frame->len);
 
-		*head = (struct rdmanode_record){ .len = len, .type = RDMANODE_MESSAGE };
-		memcpy(head + 1, frame->body, ALIGN(len, RN_FRAME_ALIGN));
-		offset += RDMANODE_RECORD_SIZE(len);
-		at += rn_frame_size(len);
+		offset += unpack(rn_bundle_at(bundle, offset), frame);
+		at += rn_frame_size(le16_to_cpu(frame->len));
 	}
 	channel->granted -= rn_run_cost(&run);
 	channel->received += run.count;
@@ -244,7 +271,7 @@ int rn_channel_receive(struct rn_slot *slot, const struct rn_frame *frame, u32 a
 {
 	u32 size = rn_frame_size(le16_to_cpu(frame->len));
 	struct rn_channel *channel = rn_channel_of(slot);
-	u32 taken = after ? receive_run(channel, frame, size + after) : 0;
+	u32 taken = rn_frame_count(frame) ? receive_run(channel, frame, size + after) : 0;
 	int err;
 
 	if (taken)

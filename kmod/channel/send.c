@@ -67,10 +67,30 @@ struct rn_run rn_channel_fitting_run(struct rn_channel *channel, const void *rec
 		    head->rank != rank || head->len > channel->terms.max_message ||
 		    RDMANODE_RECORD_SIZE(head->len) > size - run.size ||
 		    rn_run_cost(&run) + rn_message_cost(head->len) > credit ||
-		    !rn_run_add(&run, head->len))
+		    !rn_run_add(&run, head->len, 1))
 			break;
 	}
 	return run;
+}
+
+/* Room for a plain message in the trunk's buffer: in the last frame, if that has its like. */
+static void *place_message(struct rn_channel *channel, u32 len)
+{
+	struct rn_trunk *trunk = channel->slot.trunk;
+	struct rn_frame *last = trunk->last;
+	u32 count = last ? rn_frame_count(last) : 0;
+	void *body;
+
+	if (!count || le32_to_cpu(last->slot) != channel->slot.id ||
+	    le16_to_cpu(last->len) != count * len ||
+	    !rn_run_add(&(struct rn_run){}, len, count + 1))
+		return rn_trunk_frame(trunk, channel->slot.id, RN_FRAME_MESSAGE, 0, len);
+	body = rn_trunk_extend(trunk, len);
+	if (body) {
+		last->type = RN_FRAME_ALIKE;
+		last->flags = count + 1;
+	}
+	return body;
 }
 
 /*
@@ -85,7 +105,7 @@ bool rn_channel_send_now(struct rn_channel *channel, const void *data, u32 len)
 	spin_lock_bh(&trunk->lock);
 	if (list_empty(&trunk->turns) && list_empty(&channel->slot.turn) &&
 	    !check_room(channel, len) && rn_trunk_has_buffer(trunk))
-		body = rn_trunk_frame(trunk, channel->slot.id, RN_FRAME_MESSAGE, 0, len);
+		body = place_message(channel, len);
 	if (body) {
 		memcpy(body, data, len);
 		spend_credit(channel, 1, len);
@@ -267,7 +287,7 @@ static bool emit_bundle(struct rn_channel *channel, struct rn_record *bundle)
 {
 	while (channel->out_offset < bundle->run.size) {
 		const struct rdmanode_record *head = rn_bundle_at(bundle, channel->out_offset);
-		void *body = frame(channel, RN_FRAME_MESSAGE, 0, head->len);
+		void *body = place_message(channel, head->len);
 
 		if (!body)
 			return false;

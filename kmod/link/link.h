@@ -5,13 +5,16 @@
 
 #include "cm/cm.h"
 
-#define RN_LINK_BUFFER 16384
-/* Buffers that may be on their way out. Few, as a new frame waits behind all of them. */
+/* The most that the page allocator still tries hard to find. */
+#define RN_LINK_BUFFER 32768
+/* Buffers that may be on their way out. */
 #define RN_LINK_SENDS 8
+/* Those of them that may be long. Few, as a new frame waits behind them all. */
+#define RN_LINK_AWAITED 4
 /* The longest quiet send. siw would go on reading a long one after a later one has completed. */
 #define RN_LINK_QUIET 1024
 /* Buffers that the peer may send before it hears from us. */
-#define RN_LINK_DEPTH 16
+#define RN_LINK_DEPTH 8
 
 struct rn_rdma_request;
 struct rn_link;

@@ -19,14 +19,15 @@ static inline struct rdmanode_record *rn_bundle_at(struct rn_record *bundle, u32
 	return (void *)bundle + offsetof(struct rn_record, head) + offset;
 }
 
-/* Adds a message of @len, if it is short and fits. */
-static inline bool rn_run_add(struct rn_run *run, u32 len)
+/* Adds @count messages of @len, if they are short and fit. */
+static inline bool rn_run_add(struct rn_run *run, u32 len, u32 count)
 {
-	if (len > RN_SHORT_MESSAGE || run->size + RDMANODE_RECORD_SIZE(len) > RN_BUNDLE_SIZE)
+	if (len > RN_SHORT_MESSAGE ||
+	    run->size + count * RDMANODE_RECORD_SIZE(len) > RN_BUNDLE_SIZE)
 		return false;
-	run->count++;
-	run->size += RDMANODE_RECORD_SIZE(len);
-	run->len += len;
+	run->count += count;
+	run->size += count * RDMANODE_RECORD_SIZE(len);
+	run->len += count * len;
 	return true;
 }
 

@@ -99,11 +99,27 @@ void *rn_trunk_frame(struct rn_trunk *trunk, u32 id, enum rn_frame_type type, u8
 	trunk->out_len += rn_frame_size(len);
 	/* The padding. With no body this is the header, which is written next. */
 	memset(trunk->out + trunk->out_len - RN_FRAME_ALIGN, 0, RN_FRAME_ALIGN);
+	trunk->last = frame;
 	frame->slot = cpu_to_le32(id);
 	frame->type = type;
 	frame->flags = flags;
 	frame->len = cpu_to_le16(len);
 	return frame->body;
+}
+
+/* Adds @len bytes to the body of the buffer's last frame, as rn_trunk_frame() adds a frame. */
+void *rn_trunk_extend(struct rn_trunk *trunk, u32 len)
+{
+	u32 old = le16_to_cpu(trunk->last->len);
+	u32 growth = rn_frame_size(old + len) - rn_frame_size(old);
+
+	if (growth > trunk->out_size - trunk->out_len)
+		return NULL;
+	trunk->out_len += growth;
+	if (growth)
+		memset(trunk->out + trunk->out_len - RN_FRAME_ALIGN, 0, RN_FRAME_ALIGN);
+	trunk->last->len = cpu_to_le16(old + len);
+	return trunk->last->body + old;
 }
 
 /* Both of these return true if the buffer is full. */
@@ -166,9 +182,11 @@ static bool may_be_quiet(const struct rn_trunk *trunk)
 bool rn_trunk_has_buffer(struct rn_trunk *trunk)
 {
 	lockdep_assert_held(&trunk->lock);
-	if (!trunk->out && trunk->may_send && trunk->in_flight < RN_LINK_SENDS) {
+	if (!trunk->out && trunk->may_send && trunk->in_flight < RN_LINK_SENDS &&
+	    trunk->awaited < RN_LINK_AWAITED) {
 		trunk->out = trunk->link->ops->buffer(trunk->link);
 		trunk->out_len = sizeof(struct rn_buffer_head);
+		trunk->last = NULL;
 	}
 	return trunk->out;
 }
@@ -217,7 +235,7 @@ static int receive_frame(struct rn_trunk *trunk, const struct rn_frame *frame, u
 	u32 id = le32_to_cpu(frame->slot);
 	void *slot;
 
-	if (id >= trunk->nr_slots || frame->type < RN_FRAME_OPEN || frame->type > RN_FRAME_SIGNAL)
+	if (id >= trunk->nr_slots || frame->type < RN_FRAME_OPEN || frame->type > RN_FRAME_ALIKE)
 		return -EPROTO;
 	id = array_index_nospec(id, trunk->nr_slots);
 	slot = xa_load(&trunk->slots, id);

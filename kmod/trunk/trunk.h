@@ -81,6 +81,7 @@ struct rn_trunk {
 	u32 first_refusal;
 
 	void *out; /* the buffer being filled */
+	struct rn_frame *last; /* in it, or NULL */
 	u32 out_len;
 	u32 out_size;
 	u32 in_flight;
@@ -129,6 +130,7 @@ int rn_trunk_number(struct rn_slot *slot);
 void rn_trunk_detach(struct rn_slot *slot, bool peer_closed);
 void rn_trunk_want_turn(struct rn_slot *slot);
 void *rn_trunk_frame(struct rn_trunk *trunk, u32 id, enum rn_frame_type type, u8 flags, u32 len);
+void *rn_trunk_extend(struct rn_trunk *trunk, u32 len);
 bool rn_trunk_has_buffer(struct rn_trunk *trunk);
 void rn_trunk_put_off(struct rn_slot *slot);
 void rn_trunk_flush(struct rn_trunk *trunk);

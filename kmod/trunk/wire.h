@@ -45,6 +45,7 @@ enum rn_frame_type {
 	RN_FRAME_SHUTDOWN,
 	RN_FRAME_CLOSE, /* struct rn_close, private data */
 	RN_FRAME_SIGNAL, /* for the kernel at the other end, and so needs no credit */
+	RN_FRAME_ALIKE, /* as many short messages of one length as the flags say, end to end */
 };
 
 #define RN_FRAME_RECEIPT 1 /* on the frame that completes a message: acknowledge it now */
@@ -61,6 +62,14 @@ struct rn_frame {
 static inline u32 rn_frame_size(u32 len)
 {
 	return sizeof(struct rn_frame) + ALIGN(len, RN_FRAME_ALIGN);
+}
+
+/* How many whole messages that ask for no receipt the frame is. */
+static inline u32 rn_frame_count(const struct rn_frame *frame)
+{
+	if (frame->type == RN_FRAME_ALIKE)
+		return frame->flags;
+	return frame->type == RN_FRAME_MESSAGE && !frame->flags;
 }
 
 /* Names live in separate spaces, so a program can neither squat on a mesh nor open one. */

@@ -13,7 +13,9 @@ local function from_zero(names)
 	return values
 end
 
-local types = { "OPEN", "ACCEPT", "MESSAGE", "BEGIN", "PART", "ACK", "SHUTDOWN", "CLOSE", "SIGNAL" }
+local types = {
+	"OPEN", "ACCEPT", "MESSAGE", "BEGIN", "PART", "ACK", "SHUTDOWN", "CLOSE", "SIGNAL", "ALIKE",
+}
 local signals = { "REQUEST", "PORT", "ACCEPT", "READY", "END" }
 local spaces = from_zero { "PROGRAM", "JOB", "RANK" }
 local reasons = from_zero {
@@ -65,6 +67,7 @@ local bodies = {
 	OPEN = struct { max_message, window, uid, u8("space", "Name space", base.DEC, spaces), skip(3) },
 	ACCEPT = struct { max_message, window, uid, skip(4) },
 	MESSAGE = struct {},
+	ALIKE = struct {},
 	BEGIN = struct { u32("message_len", "Message length") },
 	PART = struct {},
 	ACK = struct { u32("credit", "Credit returned"), received },

@@ -16,7 +16,7 @@ typedef uint32_t u32;
 
 #include "../../kmod/trunk/wire.h"
 
-#define BUFFER_SIZE 16384
+#define BUFFER_SIZE 32768
 /* Enough for any exchange that ends. */
 #define MAX_TURNS 100
 

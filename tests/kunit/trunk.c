@@ -32,6 +32,7 @@ struct frame {
 	u16 len;
 	u32 words[5];
 	u32 slot;
+	u8 flags;
 };
 
 /* To the server "k". */
@@ -111,6 +112,7 @@ static void feed(struct mock *mock, u16 credits, const struct frame *frames, int
 
 		*frame = (struct rn_frame){ .slot = cpu_to_le32(from->slot),
 					    .type = from->type,
+					    .flags = from->flags,
 					    .len = cpu_to_le16(from->len) };
 		for (int i = 0; i < ARRAY_SIZE(from->words) && 4 * i < from->len; i++)
 			((__le32 *)frame->body)[i] = cpu_to_le32(from->words[i]);
@@ -204,7 +206,7 @@ static const struct bad_input {
 	u16 credits;
 } bad_inputs[] = {
 	{ "credits that were never spent", {}, 1 },
-	{ "unknown frame", { { RN_FRAME_SIGNAL + 1 } } },
+	{ "unknown frame", { { RN_FRAME_ALIKE + 1 } } },
 	{ "frame cut short", { { RN_FRAME_MESSAGE, U16_MAX } } },
 	{ "slot out of range", { OPEN(SLOTS) } },
 	{ "open of a slot in use", { OPEN(0) } },
@@ -224,6 +226,10 @@ static const struct bad_input {
 	    { RN_FRAME_MESSAGE, 100 },
 	    { RN_FRAME_MESSAGE, 100 },
 	    { RN_FRAME_MESSAGE, 0 } } },
+	{ "no messages alike", { { RN_FRAME_ALIKE, 0 } } },
+	{ "messages that are not alike", { { RN_FRAME_ALIKE, 7, .flags = 2 } } },
+	{ "messages alike, and too long", { { RN_FRAME_ALIKE, 2 * MAX_MESSAGE + 2, .flags = 2 } } },
+	{ "messages alike, without credit", { { RN_FRAME_ALIKE, 0, .flags = 8 } } },
 	{ "begin too long", { { RN_FRAME_BEGIN, 4, { U32_MAX } } } },
 	{ "empty begin", { { RN_FRAME_BEGIN, 0 } } },
 	{ "part of nothing", { { RN_FRAME_PART, 1 } } },
@@ -254,16 +260,17 @@ static void trunk_is_dropped_for_bad_input(struct kunit *test)
 static void trunk_takes_good_input(struct kunit *test)
 {
 	static const struct frame frames[] = {
-		{ RN_FRAME_MESSAGE, 100 }, { RN_FRAME_BEGIN, 4, { 10 } }, { RN_FRAME_PART, 9 },
-		{ RN_FRAME_ACK, 8 },	   { RN_FRAME_PART, 1 },	  { RN_FRAME_SHUTDOWN },
-		{ RN_FRAME_CLOSE, 8 },
+		{ RN_FRAME_MESSAGE, 100 }, { RN_FRAME_BEGIN, 4, { 10 } },
+		{ RN_FRAME_PART, 9 },	   { RN_FRAME_ACK, 8 },
+		{ RN_FRAME_PART, 1 },	   { RN_FRAME_ALIKE, 9, .flags = 3 },
+		{ RN_FRAME_SHUTDOWN },	   { RN_FRAME_CLOSE, 8 },
 	};
 	struct mock *mock = test->priv;
 
 	mock->error = -1;
 	feed(mock, 0, frames, ARRAY_SIZE(frames));
 	KUNIT_EXPECT_FALSE(test, mock->closed);
-	KUNIT_EXPECT_EQ(test, mock->messages, 2);
+	KUNIT_EXPECT_EQ(test, mock->messages, 5);
 	KUNIT_EXPECT_EQ(test, mock->error, 0);
 }
 
@@ -289,7 +296,7 @@ static void trunk_sends_at_once_when_idle_and_coalesces_when_busy(struct kunit *
 	KUNIT_EXPECT_EQ(test, mock->quiet, 0b011);
 	complete_sends(mock);
 	KUNIT_EXPECT_EQ(test, mock->sends, 4);
-	KUNIT_EXPECT_EQ(test, mock->len, 8 + 4 * 16);
+	KUNIT_EXPECT_EQ(test, mock->len, 8 + 8 + ALIGN(4 * 3, 8));
 	/* Not one byte of what the buffer held before has left with it. */
 	KUNIT_EXPECT_NULL(test, memchr(mock->last, 0xa5, mock->len));
 }

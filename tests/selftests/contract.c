@@ -14,7 +14,7 @@ static size_t length_of(unsigned int number, size_t limit)
 	if (roll < 70)
 		return pick % 200 % (limit + 1);
 	if (roll < 90)
-		return ((roll < 80 ? 4096 : 16384) - 100 + pick % 200) % (limit + 1);
+		return ((roll < 80 ? 4096 : 32768) - 100 + pick % 200) % (limit + 1);
 	return roll < 98 ? pick % (limit + 1) : limit;
 }
 
@@ -65,7 +65,7 @@ void drain_window(struct rdmanode *channel, unsigned int count)
 
 TEST(contract_holds_from_an_empty_message_to_the_largest, NOTHING)
 {
-	static const size_t lens[] = { 0, 1, 4032, 4033, 16368, 16369, RDMANODE_MAX_MESSAGE };
+	static const size_t lens[] = { 0, 1, 4008, 4009, 32752, 32753, RDMANODE_MAX_MESSAGE };
 	struct rdmanode *channel = channel_pair(WITH(.max_message = RDMANODE_MAX_MESSAGE));
 
 	for (size_t i = 0; i < ARRAY_SIZE(lens); i++) {
