@@ -16,7 +16,7 @@ rdmanode-y := $(addprefix kmod/, main.o \
 	$(addprefix connection/, address.o connection.o) \
 	$(addprefix direct/, direct.o fallback.o hub.o pair.o) \
 	$(addprefix device/, channel.o command.o device.o inspect.o read.o seeker.o server.o) \
-	$(addprefix device/, mesh.o stream.o write.o))
+	$(addprefix device/, stream.o write.o))
 
 # With RDMANODE_KUNIT=y the suites are part of the module, and run when it is loaded.
 rdmanode-$(RDMANODE_KUNIT) += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kunit/*.c))

@@ -223,10 +223,9 @@ int rn_channel_object_open(struct rn_object *object, union rn_cmd *cmd)
 	return err;
 }
 
-int rn_channel_object_direct(struct rn_object *object, union rn_cmd *cmd)
+int rn_channel_object_direct(struct rn_object *object, struct rn_object *made, union rn_cmd *cmd)
 {
 	struct rn_channel *channel = commanded(object);
-	struct rn_object *connection;
 	int err = cmd->direct.reserved ? -EINVAL : rn_cm_check_tuning(&cmd->direct.tuning);
 
 	if (IS_ERR(channel))
@@ -235,16 +234,7 @@ int rn_channel_object_direct(struct rn_object *object, union rn_cmd *cmd)
 		err = add_hub(object, false, GFP_KERNEL);
 	/* After the hub is there, so that an end is either seen here or reaches it. */
 	err = err ?: rn_channel_check_open(channel);
-	if (err)
-		return err;
-
-	connection = rn_direct_ask(object->hub, &cmd->direct.tuning);
-	if (IS_ERR(connection))
-		return PTR_ERR(connection);
-	err = rn_device_install(connection, NULL, cmd->flags);
-	if (err < 0)
-		rn_object_release(connection);
-	return err;
+	return err ?: rn_direct_ask(object->hub, made, &cmd->direct.tuning);
 }
 
 static int answer(struct rn_channel *channel, const struct rdmanode_cmd_offer *args, bool accept)

@@ -9,7 +9,7 @@ int rn_channel_object_open(struct rn_object *object, union rn_cmd *cmd);
 int rn_channel_object_accept(struct rn_object *object, union rn_cmd *cmd);
 int rn_channel_object_reject(struct rn_object *object, union rn_cmd *cmd);
 int rn_channel_object_shutdown(struct rn_object *object, union rn_cmd *cmd);
-int rn_channel_object_direct(struct rn_object *object, union rn_cmd *cmd);
+int rn_channel_object_direct(struct rn_object *object, struct rn_object *made, union rn_cmd *cmd);
 int rn_channel_object_flush(struct rn_object *object, union rn_cmd *cmd);
 int rn_channel_object_terms(struct rn_object *object, union rn_cmd *cmd);
 int rn_channel_object_stream(struct rn_object *object, union rn_cmd *cmd);

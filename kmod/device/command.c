@@ -27,6 +27,21 @@ static int status(struct rn_object *object, union rn_cmd *cmd)
 	return 0;
 }
 
+static int direct(struct rn_object *object, union rn_cmd *cmd)
+{
+	return rn_device_spawn(object, cmd, rn_channel_object_direct);
+}
+
+static int submesh(struct rn_object *object, union rn_cmd *cmd)
+{
+	return rn_device_spawn(object, cmd, rn_mesh_object_submesh);
+}
+
+static int pair(struct rn_object *object, union rn_cmd *cmd)
+{
+	return rn_device_spawn(object, cmd, rn_mesh_object_pair);
+}
+
 #define COMMAND(name, ...) \
 	[_IOC_NR(RDMANODE_CMD_##name)] = { .number = RDMANODE_CMD_##name, __VA_ARGS__ }
 #define ON(kind, run) .by_kind[RDMANODE_##kind] = run
@@ -43,7 +58,7 @@ static const struct command commands[] = {
 	COMMAND(RESOLVE, .flags = RDMANODE_BIND_REUSE | RDMANODE_RESOLVE_ADDRESS,
 		ON(BLANK, rn_connection_resolve)),
 	COMMAND(ROUTE, ON(CONNECTION, rn_connection_route)),
-	COMMAND(DIRECT, .flags = RDMANODE_FD_NONBLOCK, ON(CHANNEL, rn_channel_object_direct)),
+	COMMAND(DIRECT, .flags = RDMANODE_FD_NONBLOCK, ON(CHANNEL, direct)),
 	COMMAND(CONNECT, .flags = RDMANODE_CMD_MORE | RDMANODE_OFFER_SRQ,
 		ON(CONNECTION, rn_connection_connect)),
 	COMMAND(READY, .flags = RDMANODE_CMD_MORE, ON(CONNECTION, rn_connection_ready)),
@@ -64,9 +79,9 @@ static const struct command commands[] = {
 	COMMAND(BARRIER, ON(MESH, rn_mesh_object_barrier)),
 	COMMAND(COLLECT, ON(MESH, rn_mesh_object_collect)),
 	COMMAND(SUBMESH, .flags = RDMANODE_FD_NONBLOCK | RDMANODE_MESH_LAZY,
-		ON(MESH, rn_device_submesh)),
+		ON(MESH, submesh)),
 	COMMAND(PAIR, .flags = RDMANODE_FD_NONBLOCK | RDMANODE_PAIR_FAR | RDMANODE_CMD_MORE,
-		ON(MESH, rn_device_pair)),
+		ON(MESH, pair)),
 	COMMAND(MEMBER, .flags = RDMANODE_MEMBER_DEVICE, ON(MESH, rn_mesh_object_member)),
 	COMMAND(LEAVE, ON(MESH, rn_mesh_object_leave)),
 	COMMAND(FLUSH, .any_kind = rn_channel_object_flush),

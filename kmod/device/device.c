@@ -51,6 +51,7 @@ static int device_open(struct inode *inode, struct file *file)
 		rn_object_free(object);
 		return err;
 	}
+	rn_inspect_publish(object);
 	file->private_data = object;
 	set_mode(file);
 	return 0;
@@ -135,51 +136,84 @@ static struct file *make_file(struct rn_object *object, u32 flags)
 				  O_RDWR | (flags & RDMANODE_FD_NONBLOCK ? O_NONBLOCK : 0));
 	if (IS_ERR(file))
 		withdraw(object);
+	else
+		set_mode(file);
 	return file;
 }
 
-/* Gives @object a descriptor. Only if that succeeds does it leave @backlog, if it is in one. */
-int rn_device_install(struct rn_object *object, struct rn_backlog *backlog, u32 flags)
+/* Returns a descriptor for @object, and in @file what to install there. */
+static int reserve(struct rn_object *object, u32 flags, struct file **file)
 {
 	int fd = get_unused_fd_flags(O_CLOEXEC);
-	struct file *file;
 
 	if (fd < 0)
 		return fd;
-	file = make_file(object, flags);
-	if (IS_ERR(file)) {
-		put_unused_fd(fd);
-		return PTR_ERR(file);
-	}
-	set_mode(file);
-	if (backlog)
-		rn_backlog_remove(backlog, object);
+	*file = make_file(object, flags);
+	if (!IS_ERR(*file))
+		return fd;
+	put_unused_fd(fd);
+	return PTR_ERR(*file);
+}
+
+static int install(int fd, struct file *file)
+{
+	rn_inspect_publish(file->private_data);
 	fd_install(fd, file);
 	return fd;
 }
 
+/* A request leaves the backlog only once it is sure of a descriptor. */
 int rn_device_take(struct rn_object *object, union rn_cmd *cmd)
 {
 	struct rn_object *request;
+	struct file *file;
+	int fd;
 
 	if (!object->backlog)
 		return -EBADFD;
 	request = rn_backlog_peek(object->backlog);
-	return request ? rn_device_install(request, object->backlog, cmd->flags) : -ENOMSG;
+	if (!request)
+		return -ENOMSG;
+	fd = reserve(request, cmd->flags, &file);
+	if (fd < 0)
+		return fd;
+	rn_backlog_remove(object->backlog, request);
+	return install(fd, file);
 }
 
 /*
- * Another blank descriptor of the same owner, for a fraction of the cost of open(). Only a blank
- * one may be cloned: whoever is handed a channel gets that channel and nothing more.
+ * Returns a new descriptor of @parent's owner, whose object @make has given its kind. That comes
+ * last, so nothing is started that then cannot be handed over.
+ */
+int rn_device_spawn(struct rn_object *parent, union rn_cmd *cmd, rn_make_fn make)
+{
+	struct rn_object *object = rn_object_create(parent->owner, GFP_KERNEL);
+	struct file *file;
+	int fd, err;
+
+	if (!object)
+		return -ENOMEM;
+	fd = reserve(object, cmd->flags, &file);
+	if (fd < 0) {
+		rn_object_free(object);
+		return fd;
+	}
+	err = make ? make(parent, object, cmd) : 0;
+	if (!err)
+		return install(fd, file);
+	rn_object_blank(object);
+	put_unused_fd(fd);
+	fput(file);
+	return err;
+}
+
+/*
+ * Another blank descriptor, for a fraction of the cost of open(). Only a blank one may be
+ * cloned: whoever is handed a channel gets that channel and nothing more.
  */
 int rn_device_clone(struct rn_object *object, union rn_cmd *cmd)
 {
-	struct rn_object *clone = rn_object_create(object->owner, GFP_KERNEL);
-	int fd = clone ? rn_device_install(clone, NULL, cmd->flags) : -ENOMEM;
-
-	if (clone && fd < 0)
-		rn_object_free(clone);
-	return fd;
+	return rn_device_spawn(object, cmd, NULL);
 }
 
 /* Open to all, like rdma_cm's device: quotas hold each user to a share. */

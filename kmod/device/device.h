@@ -7,21 +7,21 @@
 
 #include "queue/object.h"
 
+/* Gives @made its kind. If it fails, nothing knows of @made any more. */
+typedef int (*rn_make_fn)(struct rn_object *parent, struct rn_object *made, union rn_cmd *cmd);
+
 int rn_device_init(void);
 void rn_device_exit(void);
-int rn_device_install(struct rn_object *object, struct rn_backlog *backlog, u32 flags);
+int rn_device_spawn(struct rn_object *parent, union rn_cmd *cmd, rn_make_fn make);
 int rn_device_clone(struct rn_object *object, union rn_cmd *cmd);
 int rn_device_take(struct rn_object *object, union rn_cmd *cmd);
-
-/* mesh.c */
-int rn_device_submesh(struct rn_object *object, union rn_cmd *cmd);
-int rn_device_pair(struct rn_object *object, union rn_cmd *cmd);
 
 /* command.c */
 long rn_command(struct rn_object *object, unsigned int number, void __user *arg, bool may_wait);
 
 /* inspect.c */
 int rn_inspect_add(struct rn_object *object);
+void rn_inspect_publish(struct rn_object *object);
 void rn_inspect_remove(struct rn_object *object);
 void rn_inspect_fdinfo(struct seq_file *out, struct file *file);
 int rn_inspect_list(struct rn_object *object, union rn_cmd *cmd);

@@ -19,9 +19,15 @@
 /* Every object that has a file. Its lock keeps one from being released while it is described. */
 static DEFINE_XARRAY_ALLOC1(objects);
 
+/* Reserves its place, so that publishing it cannot fail. */
 int rn_inspect_add(struct rn_object *object)
 {
-	return xa_alloc(&objects, &object->id, object, xa_limit_31b, GFP_KERNEL);
+	return xa_alloc(&objects, &object->id, NULL, xa_limit_31b, GFP_KERNEL);
+}
+
+void rn_inspect_publish(struct rn_object *object)
+{
+	xa_store(&objects, object->id, object, GFP_KERNEL);
 }
 
 void rn_inspect_remove(struct rn_object *object)

@@ -236,19 +236,16 @@ int rn_direct_resolved(struct rn_direct *direct)
 	return rn_connection_report(&direct->base, GFP_KERNEL);
 }
 
-/* Makes the object of a new connection over an open channel. RESOLVED is its first event. */
-struct rn_object *rn_direct_ask(struct rn_hub *hub, const struct rdmanode_tuning *tuning)
+/* Makes @object a new connection over an open channel. RESOLVED is its first event. */
+int rn_direct_ask(struct rn_hub *hub, struct rn_object *object,
+		  const struct rdmanode_tuning *tuning)
 {
 	struct rn_direct *direct = rn_direct_create(hub, true, tuning, GFP_KERNEL);
-	struct rn_object *object;
 	int err = 0;
 
 	if (IS_ERR(direct))
-		return ERR_CAST(direct);
-	object = rn_object_create(hub->owner, GFP_KERNEL);
-	if (!object)
-		err = -ENOMEM;
-	else if (!direct->borrows)
+		return PTR_ERR(direct);
+	if (!direct->borrows)
 		err = rn_rdma_find_device(hub->owner->net, &direct->local, &direct->path);
 	if (err)
 		goto free;
@@ -262,11 +259,8 @@ struct rn_object *rn_direct_ask(struct rn_hub *hub, const struct rdmanode_tuning
 		rn_cm_commit();
 	}
 	mutex_unlock(&direct->cm.lock);
-	if (!err)
-		return object;
 free:
-	if (object)
-		rn_object_free(object);
-	rn_connection_free(&direct->base);
-	return ERR_PTR(err);
+	if (err)
+		rn_connection_free(&direct->base);
+	return err;
 }

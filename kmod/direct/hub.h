@@ -39,13 +39,14 @@ void rn_hub_release(struct rn_hub *hub);
 int rn_hub_signal(struct rn_hub *hub, struct rn_channel *channel, const void *body, u32 len);
 void rn_hub_end(struct rn_hub *hub, int err);
 
-struct rn_object *rn_direct_ask(struct rn_hub *hub, const struct rdmanode_tuning *tuning);
+int rn_direct_ask(struct rn_hub *hub, struct rn_object *object,
+		  const struct rdmanode_tuning *tuning);
 
 /* pair.c */
 struct rn_hub *rn_pair_hub(struct rn_object *host, const struct rdmanode_status *peer);
 int rn_pair_start(struct rn_hub *hub, struct rn_channel *channel, const struct rn_link_path *path);
 void rn_pair_end(struct rn_hub *hub, const struct rdmanode_status *why);
-struct rn_object *rn_pair_connect(struct rn_hub *hub, bool asker,
-				  const struct rdmanode_cmd_pair *args);
+int rn_pair_connect(struct rn_hub *hub, struct rn_object *object, bool asker,
+		    const struct rdmanode_cmd_pair *args);
 
 #endif

@@ -129,21 +129,15 @@ static int enter(struct rn_hub *hub, struct rn_direct *direct)
 	return true;
 }
 
-/* Makes the object of a connection. Its first event is RESOLVED for an asker, or else REQUEST. */
-struct rn_object *rn_pair_connect(struct rn_hub *hub, bool asker,
-				  const struct rdmanode_cmd_pair *args)
+/* Makes @object a connection. Its first event is RESOLVED for an asker, or else REQUEST. */
+int rn_pair_connect(struct rn_hub *hub, struct rn_object *object, bool asker,
+		    const struct rdmanode_cmd_pair *args)
 {
 	struct rn_direct *direct = rn_direct_create(hub, asker, &args->tuning, GFP_KERNEL);
-	struct rn_object *object;
 	int ret;
 
 	if (IS_ERR(direct))
-		return ERR_CAST(direct);
-	object = rn_object_create(hub->owner, GFP_KERNEL);
-	if (!object) {
-		rn_connection_free(&direct->base);
-		return ERR_PTR(-ENOMEM);
-	}
+		return PTR_ERR(direct);
 	rn_connection_show(&direct->base, object);
 
 	mutex_lock(&direct->cm.lock);
@@ -155,9 +149,7 @@ struct rn_object *rn_pair_connect(struct rn_hub *hub, bool asker,
 	else if (ret >= 0)
 		rn_cm_set_deadline(&direct->cm, args->timeout_ms);
 	mutex_unlock(&direct->cm.lock);
-	if (ret >= 0)
-		return object;
-	rn_object_free(object);
-	rn_connection_free(&direct->base);
-	return ERR_PTR(ret);
+	if (ret < 0)
+		rn_connection_free(&direct->base);
+	return min(ret, 0);
 }

@@ -322,33 +322,28 @@ static bool has_table(struct rn_mesh *mesh)
 	return mesh->table && mesh->table->places;
 }
 
-struct rn_object *rn_mesh_object_submesh(struct rn_object *object,
-					 const struct rdmanode_cmd_submesh *args)
+int rn_mesh_object_submesh(struct rn_object *object, struct rn_object *made, union rn_cmd *cmd)
 {
+	const struct rdmanode_cmd_submesh *args = &cmd->submesh;
 	struct rn_mesh *whole = object->state, *mesh;
-	struct rn_object *part;
 	u32 *ranks;
 
 	if (args->reserved)
-		return ERR_PTR(-EINVAL);
+		return -EINVAL;
 	if (!has_table(whole))
-		return ERR_PTR(-EBADFD);
+		return -EBADFD;
 	if (args->count > whole->size)
-		return ERR_PTR(-ERANGE);
+		return -ERANGE;
 	ranks = vmemdup_user(u64_to_user_ptr(args->ranks), args->count * sizeof(*ranks));
 	if (IS_ERR(ranks))
-		return ERR_CAST(ranks);
+		return PTR_ERR(ranks);
 
-	part = rn_object_create(object->owner, GFP_KERNEL);
-	mesh = part ? rn_sub_create(part, whole, ranks, args) : ERR_PTR(-ENOMEM);
+	mesh = rn_sub_create(made, whole, ranks, args);
 	kvfree(ranks);
-	if (IS_ERR(mesh)) {
-		if (part)
-			rn_object_free(part);
-		return ERR_CAST(mesh);
-	}
-	rn_object_become(part, &ops, mesh);
-	return part;
+	if (IS_ERR(mesh))
+		return PTR_ERR(mesh);
+	rn_object_become(made, &ops, mesh);
+	return 0;
 }
 
 static struct rn_hub *find_hub(struct rn_mesh *mesh, const struct rdmanode_cmd_pair *args,
@@ -366,19 +361,19 @@ static struct rn_hub *find_hub(struct rn_mesh *mesh, const struct rdmanode_cmd_p
 	return hub;
 }
 
-struct rn_object *rn_mesh_object_pair(struct rn_object *object,
-				      const struct rdmanode_cmd_pair *args)
+int rn_mesh_object_pair(struct rn_object *object, struct rn_object *made, union rn_cmd *cmd)
 {
+	const struct rdmanode_cmd_pair *args = &cmd->pair;
 	struct rn_mesh *mesh = object->state;
 	bool far = args->flags & RDMANODE_PAIR_FAR, asker = mesh->rank <= args->rank && !far;
 	int err = rn_cm_check_tuning(&args->tuning);
 	struct rn_hub *hub;
 
 	if (err)
-		return ERR_PTR(err);
+		return err;
 	if (args->rank >= mesh->size || args->rail >= RDMANODE_MAX_RAILS ||
 	    (far && args->rank != mesh->rank))
-		return ERR_PTR(-EINVAL);
+		return -EINVAL;
 	hub = find_hub(mesh, args, asker);
-	return IS_ERR(hub) ? ERR_CAST(hub) : rn_pair_connect(hub, asker, args);
+	return IS_ERR(hub) ? PTR_ERR(hub) : rn_pair_connect(hub, made, asker, args);
 }

@@ -15,9 +15,7 @@ int rn_mesh_object_member(struct rn_object *object, union rn_cmd *cmd);
 int rn_mesh_object_leave(struct rn_object *object, union rn_cmd *cmd);
 
 /* These return a new object. */
-struct rn_object *rn_mesh_object_submesh(struct rn_object *object,
-					 const struct rdmanode_cmd_submesh *args);
-struct rn_object *rn_mesh_object_pair(struct rn_object *object,
-				      const struct rdmanode_cmd_pair *args);
+int rn_mesh_object_submesh(struct rn_object *object, struct rn_object *made, union rn_cmd *cmd);
+int rn_mesh_object_pair(struct rn_object *object, struct rn_object *made, union rn_cmd *cmd);
 
 #endif

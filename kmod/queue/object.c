@@ -30,6 +30,12 @@ void rn_object_free(struct rn_object *object)
 	kfree(object);
 }
 
+/* For one that nothing else knows of, whose state has been freed. */
+void rn_object_blank(struct rn_object *object)
+{
+	rn_object_become(object, &blank, NULL);
+}
+
 void rn_object_release(struct rn_object *object)
 {
 	if (object->ops->release)

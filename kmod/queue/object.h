@@ -67,6 +67,7 @@ struct rn_object {
 
 struct rn_object *rn_object_create(struct rn_owner *owner, gfp_t gfp);
 void rn_object_free(struct rn_object *object);
+void rn_object_blank(struct rn_object *object);
 void rn_object_release(struct rn_object *object);
 void *rn_copy_data(u64 address, u32 len, u32 limit);
 
