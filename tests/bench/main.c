@@ -22,7 +22,7 @@ static double run_entry(const void *context)
 	return entry->contender->run(&work);
 }
 
-/* Returns 0 if the row cannot be run here. */
+/* Returns 0 if it cannot be run here. */
 static double measure(const struct entry *entry)
 {
 	struct verdict mine, theirs;
@@ -97,7 +97,8 @@ static void run_row(const struct row *row, FILE *table)
 	for (int round = 0; round < ROUNDS; round++) {
 		for (int i = round; i < round + count; i++) {
 			entries[i % count].figures[round] = measure(&entries[i % count]);
-			if (!entries[i % count].figures[round])
+			if (!entries[i % count].figures[round] &&
+			    entries[i % count].contender->role != BYSTANDER)
 				return;
 		}
 	}

@@ -56,6 +56,8 @@ double mesh_up(const struct work *work)
 
 double mesh_up_cold(const struct work *work)
 {
+	if (!getenv("MODULE"))
+		stop(EXIT_SKIP, "a cold mesh reloads the module, which is done only in the guests");
 	OK(shell("rmmod rdmanode && insmod \"$MODULE\""));
 	return time_ranks(&(struct steps){ .timed = join_and_greet }, 1);
 }

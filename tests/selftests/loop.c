@@ -308,32 +308,23 @@ TEST(loop_that_dies_leaves_its_servers_name_free_at_once, NOTHING)
 	}
 }
 
-static void fail_receipts(void)
+TEST(loop_tells_of_receipts_that_failed, GUESTS)
 {
 	static const struct rdmanode_handlers handlers = { .receipt = count_receipt,
 							   .disconnected = disconnected };
-	struct rdmanode *channel = channel_pair(NULL);
+	struct rdmanode *channel;
 
-	meet();
-	if (at_a) {
-		set_cable("loss 100%");
-		OK(rdmanode_watch(loop, channel, &handlers, NULL));
-		OK(send_with_receipt(channel, 0) ?: send_with_receipt(channel, 1));
-	}
-	meet();
-	if (!at_a) {
-		rdmanode_close(channel);
+	reload_both("peer_timeout_ms=2000");
+	channel = channel_pair(NULL);
+	echo_once(channel);
+	if (!at_a)
 		return;
-	}
+	OK(rdmanode_loop(&loop, 0) ?: rdmanode_watch(loop, channel, &handlers, NULL));
+	set_cable("loss 100%");
+	OK(send_with_receipt(channel, 0) ?: send_with_receipt(channel, 1));
 	RUN_UNTIL(seen.ended);
 	set_cable(NULL);
 	CHECK(seen.receipts == 2 && seen.failed == 2 && seen.error);
-}
-
-TEST(loop_tells_of_receipts_that_failed, GUESTS)
-{
-	OK(rdmanode_loop(&loop, 0));
-	fail_receipts();
 }
 
 /* Side b has too few descriptors for even one connection, until it has waited in vain. */
