@@ -21,7 +21,8 @@ struct rn_table *rn_table_create(struct rn_owner *owner, u32 size)
 	return table;
 }
 
-static void free_table(struct kref *ref) __releases(&tables_lock)
+/* kref_put_mutex() has taken the lock. */
+static void free_table(struct kref *ref)
 {
 	struct rn_table *table = container_of(ref, struct rn_table, ref);
 

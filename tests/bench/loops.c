@@ -63,6 +63,7 @@ double time_messages(const struct pipe *pipe, size_t size)
 {
 	uint32_t number;
 	bool last = false;
+
 	meet();
 	start_clock();
 	for (number = 0; !last; number++) {

@@ -7,7 +7,8 @@
 #define PEER(name, run) { name, run, RIVAL, 0 }
 #define ASIDE(name, run) { name, run, BYSTANDER, 0 }
 
-#define POLLED(run) VIA("epoll", run, EPOLL), VIA("uring", run, URING)
+#define BY_EPOLL(run) VIA("epoll", run, EPOLL)
+#define BY_URING(run) VIA("uring", run, URING)
 #define LIBRDMACM PEER("librdmacm", librdmacm_connect)
 #define SEND_BW PEER("ib_send_bw", ib_send_bw_rate)
 #define QPERF PEER("qperf rc_bw", qperf_rate)
@@ -15,10 +16,12 @@
 
 #define RATE(name, size, ...) \
 	{ name, "msg/s", { size, 0, BLOCKING_READ }, \
-	  { OURS(channel_rate), POLLED(channel_rate), __VA_ARGS__, ASIDE("TCP", tcp_rate) } }
+	  { OURS(channel_rate), BY_EPOLL(channel_rate), BY_URING(channel_rate), \
+	    __VA_ARGS__, ASIDE("TCP", tcp_rate) } }
 #define ROUND_TRIP(name, size, ...) \
 	{ name, "us", { size, 0, BLOCKING }, \
-	  { OURS(channel_round_trip), PEER("verbs", verbs_round_trip), POLLED(channel_round_trip), \
+	  { OURS(channel_round_trip), PEER("verbs", verbs_round_trip), \
+	    BY_EPOLL(channel_round_trip), BY_URING(channel_round_trip), \
 	    ASIDE("TCP", tcp_round_trip), ASIDE("RDS", rds_round_trip), \
 	    ASIDE("libfabric", libfabric_round_trip), __VA_ARGS__ } }
 
@@ -26,8 +29,10 @@ const struct row rows[] = {
 	/* First, as it must wait for the trunks that are there to go. */
 	{ "open-cold", "us", { 64, 1, BLOCKING },
 	  { OURS(channel_open_cold), PEER("librdmacm", librdmacm_first_connect) } },
-	{ "open-serial", "us", { 64, 1, BLOCKING }, { OURS(channel_open), LIBRDMACM, POLLED(loop_open) } },
-	{ "open-32", "us", { 64, 32, BLOCKING }, { OURS(channel_open), LIBRDMACM, POLLED(loop_open) } },
+	{ "open-serial", "us", { 64, 1, BLOCKING },
+	  { OURS(channel_open), LIBRDMACM, BY_EPOLL(loop_open), BY_URING(loop_open) } },
+	{ "open-32", "us", { 64, 32, BLOCKING },
+	  { OURS(channel_open), LIBRDMACM, BY_EPOLL(loop_open), BY_URING(loop_open) } },
 	{ "open-then-send", "us", { 64, 1, BLOCKING }, { OURS(channel_open_then_send), LIBRDMACM } },
 
 	RATE("rate-64", 64, VIA("recv", channel_rate, BLOCKING), QPERF, SEND_BW, RDS),
@@ -35,18 +40,18 @@ const struct row rows[] = {
 	RATE("rate-1m", 1 << 20, QPERF, RDS),
 	{ "rate-batched", "msg/s", { 64, 1, URING },
 	  { OURS(loop_rate), PEER("TCP", tcp_rate), PEER("qperf tcp_bw", qperf_tcp_rate),
-	    VIA("epoll", loop_rate, EPOLL), ASIDE("TCP batched", tcp_batched_rate) } },
+	    BY_EPOLL(loop_rate), ASIDE("TCP batched", tcp_batched_rate) } },
 
 	ROUND_TRIP("round-trip", 64, VIA("tool", tool_ping, BLOCKING),
 		   VIA("flooded", channel_flooded_round_trip, BLOCKING)),
 	ROUND_TRIP("round-trip-4k", 4096),
 	ROUND_TRIP("round-trip-1m", 1 << 20),
 	{ "fan-in", "msg/s", { 64, 500, URING },
-	  { OURS(loop_fan_in), PEER("verbs", verbs_fan_in), VIA("epoll", loop_fan_in, EPOLL) } },
+	  { OURS(loop_fan_in), PEER("verbs", verbs_fan_in), BY_EPOLL(loop_fan_in) } },
 	{ "fan-in-1000", "msg/s", { 64, 1000, URING },
-	  { OURS(loop_fan_in), PEER("verbs", verbs_fan_in), VIA("epoll", loop_fan_in, EPOLL) } },
+	  { OURS(loop_fan_in), PEER("verbs", verbs_fan_in), BY_EPOLL(loop_fan_in) } },
 	{ "fan-in-1000-4k", "msg/s", { 4096, 1000, URING },
-	  { OURS(loop_fan_in), PEER("verbs", verbs_fan_in), VIA("epoll", loop_fan_in, EPOLL) } },
+	  { OURS(loop_fan_in), PEER("verbs", verbs_fan_in), BY_EPOLL(loop_fan_in) } },
 	{ "stream", "MB/s", { 65536, 0, BLOCKING },
 	  { OURS(channel_stream), PEER("rsockets", rsockets_stream), ASIDE("TCP", tcp_stream) } },
 

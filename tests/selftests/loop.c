@@ -465,9 +465,9 @@ static long kernel_memory(void)
 	long total = 0, kib;
 
 	for (char line[80]; fgets(line, sizeof(line), file);)
-		if (sscanf(line, "SUnreclaim: %ld", &kib) ||
-		    sscanf(line, "SReclaimable: %ld", &kib) ||
-		    sscanf(line, "VmallocUsed: %ld", &kib))
+		if (sscanf(line, "SUnreclaim: %ld", &kib) == 1 ||
+		    sscanf(line, "SReclaimable: %ld", &kib) == 1 ||
+		    sscanf(line, "VmallocUsed: %ld", &kib) == 1)
 			total += kib;
 	fclose(file);
 	return total * 1024;

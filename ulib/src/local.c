@@ -250,7 +250,7 @@ int rdmanode_limits(struct rdmanode_limits *limits, const char *address,
 {
 	struct rdmanode_options options = { .result = result };
 	struct rdmanode *none = NULL;
-	struct rn_addresses found;
+	struct rn_addresses found = {};
 	int err;
 
 	rn_options(&options);

@@ -47,7 +47,7 @@ static int write_some(int fd, const struct rdmanode_message *messages, size_t co
 	written = write(fd, records, len);
 	if (written < 0)
 		return -errno;
-	while (len > written)
+	while (packed && len > written)
 		len -= (ssize_t)RDMANODE_RECORD_SIZE(messages[--packed].len);
 	return (int)packed;
 }

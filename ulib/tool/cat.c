@@ -32,10 +32,13 @@ static void copy(struct rdmanode *channel, int from, int to)
 	for (ssize_t len; (len = read(from, chunk, sizeof(chunk)));) {
 		if (len < 0)
 			check(channel, from, POLLIN);
-		for (ssize_t done = 0, step; done<len; done += step> 0 ? step : 0) {
-			step = write(to, chunk + done, len - done);
+		for (ssize_t done = 0; len > done;) {
+			ssize_t step = write(to, chunk + done, len - done);
+
 			if (step < 0)
 				check(channel, to, POLLOUT);
+			else
+				done += step;
 		}
 	}
 }
@@ -71,7 +74,7 @@ static int meet_peer(struct rdmanode **channel, const struct args *args)
 
 int run_cat(const struct args *args)
 {
-	struct rdmanode *channel;
+	struct rdmanode *channel = NULL;
 	pthread_t sender;
 	int ret;
 

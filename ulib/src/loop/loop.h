@@ -48,9 +48,13 @@ struct rn_watch {
 	void *kept;
 	const void *kept_at;
 	size_t kept_len;
+
 	LIST_ENTRY(rn_watch) in_all;
 	TAILQ_ENTRY(rn_watch) in_due;
 };
+
+LIST_HEAD(rn_watches, rn_watch);
+TAILQ_HEAD(rn_watch_queue, rn_watch);
 
 struct rn_read {
 	struct rn_watch *watch;
@@ -75,8 +79,9 @@ struct rdmanode_loop {
 	struct rn_poller *poller;
 	struct rdmanode *node;
 	void *buffer;
-	LIST_HEAD(, rn_watch) watches, gone;
-	TAILQ_HEAD(, rn_watch) due;
+
+	struct rn_watches watches, gone;
+	struct rn_watch_queue due;
 	unsigned int nr_due;
 	bool held; /* something waits for a flush */
 	struct rn_deadline retry; /* of what no descriptor will tell of */

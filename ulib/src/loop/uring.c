@@ -30,6 +30,15 @@ static struct poller *poller_of(struct rn_poller *poller)
 	return (struct poller *)poller;
 }
 
+static void hear_holders(struct rn_poller *holders)
+{
+	int count;
+
+	do
+		count = holders->wait(holders, 0);
+	while (count == RN_LOOP_EVENTS);
+}
+
 static void note(struct poller *poller, const struct io_uring_cqe *cqe)
 {
 	char *data = io_uring_cqe_get_data(cqe);
@@ -44,8 +53,7 @@ static void note(struct poller *poller, const struct io_uring_cqe *cqe)
 		if (interest != &poller->any_holder)
 			rn_loop_heard(interest, cqe->res < 0 ? 0 : cqe->res);
 		else
-			while (poller->holders->wait(poller->holders, 0) == RN_LOOP_EVENTS)
-				;
+			hear_holders(poller->holders);
 	}
 }
 
@@ -54,8 +62,7 @@ static void reap(struct poller *poller)
 	struct io_uring_cqe *cqe;
 	unsigned int head, count = 0;
 
-	io_uring_for_each_cqe(&poller->ring, head, cqe)
-	{
+	io_uring_for_each_cqe(&poller->ring, head, cqe) {
 		note(poller, cqe);
 		count++;
 	}
