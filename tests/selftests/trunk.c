@@ -3,8 +3,10 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/wait.h>
 
 #include "contract.h"
+#include "mesh.h"
 
 #define TRUNK_PORT 921
 
@@ -77,6 +79,48 @@ TEST(trunk_names_a_silent_host_and_is_dialled_again, GUESTS)
 	set_cable(NULL);
 	meet();
 	echo_once(channel_pair(NULL));
+}
+
+static void flood(struct rdmanode *channel, bool stops)
+{
+	/* That fills the least window. */
+	for (unsigned int i = 0; i < 2; i++) {
+		fill(result.data, FILLER, i);
+		OK(rdmanode_send(channel, result.data, FILLER, 0));
+	}
+	if (stops)
+		raise(SIGSTOP);
+	drain_window(channel, 2);
+	trade_messages(channel, 200, FILLER);
+	exit(EXIT_SUCCESS);
+}
+
+TEST(trunk_carries_on_past_a_flooded_reader_that_is_stopped_beyond_the_timeout, GUESTS)
+{
+	struct rdmanode *flooded, *other, *mesh;
+	bool late = false;
+	pid_t child;
+	int status;
+
+	reload_both("peer_timeout_ms=2000");
+	flooded = channel_pair(WITH(.max_message = FILLER, .window = 1));
+	other = channel_pair(WITH(.max_message = FILLER, .window = 1));
+	mesh = mesh_by_endpoints();
+	child = spawn();
+	if (!child)
+		flood(flooded, !at_a);
+	CHECK(at_a || (waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status)));
+	meet();
+	for (long begun = now_ms(); !late;) {
+		bool mine = now_ms() - begun > 5000, theirs;
+
+		trade_messages(other, 20, FILLER);
+		OK(rdmanode_barrier(mesh, PATIENCE));
+		exchange(&mine, &theirs, sizeof(mine));
+		late = mine && theirs;
+	}
+	OK(kill(child, SIGCONT));
+	reap(child);
 }
 
 TEST(trunk_heartbeats_keep_a_stopped_process_alive, GUESTS)

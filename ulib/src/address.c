@@ -109,6 +109,11 @@ int rn_lookup(struct rn_addresses *found, const char *text, enum rn_address_form
 	if (form == RN_LISTEN && (!*host || !strcmp(host, "*")))
 		host = "::";
 
+	/* For four plain numbers getaddrinfo() would be the dearest call of an open. */
+	found->addr[0] = (struct rdmanode_addr){ .ip = { [10] = 0xff, 0xff }, .port = port };
+	found->count = inet_pton(AF_INET, host, found->addr[0].ip + 12);
+	if (found->count == 1)
+		return 0;
 	err = getaddrinfo(host, NULL, &hints, &list);
 	if (err)
 		return rn_fail(result, -ENXIO, "cannot find host '%s': %s", host,
