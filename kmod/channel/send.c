@@ -261,7 +261,8 @@ static bool emit_message(struct rn_channel *channel, struct rn_record *message)
 	void *body;
 
 	if (!channel->begun) {
-		body = frame(channel, RN_FRAME_MESSAGE, flags, left);
+		body = flags ? frame(channel, RN_FRAME_MESSAGE, flags, left) :
+			       place_message(channel, left);
 		if (body) {
 			rn_record_get(message, 0, body, left);
 			return true;
