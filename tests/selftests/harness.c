@@ -23,6 +23,8 @@ static void check_needs(enum needs needs)
 
 	if ((needs & GUESTS) == GUESTS && !in_guests)
 		skip("it disturbs the machine, so it runs only in the guests");
+	if ((needs & GUESTS) == GUESTS && getenv("QUICK"))
+		skip("it waits out faults, which a quick run leaves to the other kernels");
 	if (needs & TWO_HOSTS && !strcmp(self, peer))
 		skip("it needs two hosts");
 	if (needs & ROOT && geteuid())
@@ -76,7 +78,7 @@ int main(int argc, char **argv)
 		if (!is_picked(test->name, names))
 			continue;
 		run_sides(run_test, test, &mine, &theirs);
-		if ((test->needs & GUESTS) == GUESTS && in_guests) {
+		if ((test->needs & GUESTS) == GUESTS && in_guests && !getenv("QUICK")) {
 			stop_faults();
 			set_cable(NULL);
 			reload_module("");
