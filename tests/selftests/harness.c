@@ -82,6 +82,9 @@ int main(int argc, char **argv)
 			stop_faults();
 			set_cable(NULL);
 			reload_module("");
+			/* The further addresses that tests give the cable. */
+			OK(shell(
+				"ip address flush dev eth0 to 198.51.100.0/24 && ip address flush dev eth0 to 192.0.2.8/29"));
 		}
 		failures += report(++count, test, &mine, &theirs, now_ms() - begun);
 	}

@@ -143,8 +143,6 @@ TEST(server_and_client_are_bound_to_addresses_and_peers, GUESTS)
 	if (at_a)
 		EQUAL(rdmanode_open(&channel, host_b, "picky", WITH(.address = "eth0"), PATIENCE),
 		      -EPERM);
-	meet();
-	OK(shell("ip address del %s/24 dev eth0", ALIAS(at_a)));
 }
 
 TEST(server_bounds_hold_within_one_host_too, NOTHING)
