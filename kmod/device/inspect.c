@@ -19,15 +19,16 @@
 /* Every object that has a file. Its lock keeps one from being released while it is described. */
 static DEFINE_XARRAY_ALLOC1(objects);
 
-/* Reserves its place, so that publishing it cannot fail. */
 int rn_inspect_add(struct rn_object *object)
 {
-	return xa_alloc(&objects, &object->id, NULL, xa_limit_31b, GFP_KERNEL);
+	return xa_alloc(&objects, &object->id, object, xa_limit_31b, GFP_KERNEL);
 }
 
+/* Until now its state might have been freed again. */
 void rn_inspect_publish(struct rn_object *object)
 {
-	xa_store(&objects, object->id, object, GFP_KERNEL);
+	/* Pairs with next_object(). */
+	smp_store_release(&object->listed, true);
 }
 
 void rn_inspect_remove(struct rn_object *object)
@@ -90,8 +91,8 @@ static int next_object(struct net *net, bool sees_all, unsigned long *id,
 
 	xa_lock(&objects);
 	object = xa_find(&objects, id, ULONG_MAX, XA_PRESENT);
-	if (object)
-		ret = net_eq(object->owner->net, net) &&
+	if (object) /* pairs with rn_inspect_publish() */
+		ret = smp_load_acquire(&object->listed) && net_eq(object->owner->net, net) &&
 		      (sees_all || uid_eq(object->owner->uid, current_euid()));
 	if (ret > 0)
 		describe(object, info);

@@ -59,6 +59,7 @@ struct rn_object {
 	struct rn_hub *hub; /* of a channel that has direct connections; set once */
 	struct rn_seeker *seeker; /* of a channel that may wait for its server */
 	struct rn_seats *seats; /* of a channel that counts among a server's clients */
+	bool listed;
 	bool stream; /* read and write move plain bytes */
 	struct list_head waiting; /* in a backlog */
 	u32 blocked_rank;
