@@ -9,7 +9,7 @@
 
 /* Up to this length, a copy and write() cost less than writev(). */
 #define SHORT_MESSAGE 256
-#define BATCH_SIZE 16384
+#define BATCH_SIZE 32768
 
 static struct rdmanode_record head_of(const struct rdmanode_message *message)
 {
@@ -32,7 +32,7 @@ static int write_long(int fd, const struct rdmanode_message *message)
 /* Makes one system call, and returns how many messages it took. */
 static int write_some(int fd, const struct rdmanode_message *messages, size_t count)
 {
-	size_t limit = count > 1 ? BATCH_SIZE / 4 : SHORT_MESSAGE, packed = 0;
+	size_t limit = count > 1 ? BATCH_SIZE / 8 : SHORT_MESSAGE, packed = 0;
 	char records[BATCH_SIZE];
 	ssize_t len = 0, written;
 
