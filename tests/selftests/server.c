@@ -4,7 +4,7 @@
 
 #include "contract.h"
 
-#define ALIAS(a) ((a) ? "198.51.100.1" : "198.51.100.2")
+#define ALIAS(a) ((a) ? "198.51.100.129" : "198.51.100.130")
 
 static struct rdmanode_info info_of(struct rdmanode *object)
 {
@@ -124,16 +124,22 @@ static void try_open(struct rdmanode *server, const char *source, const char *ho
 
 TEST(server_and_client_are_bound_to_addresses_and_peers, GUESTS)
 {
+	struct rdmanode_limits limits = { .device = RDMANODE_NO_DEVICE };
 	struct rdmanode *server, *channel;
 
 	OK(shell("ip address add %s/24 dev eth0", ALIAS(at_a)));
+	/* The device learns of an address a little later, and until then drops its packets. */
+	for (long begun = now_ms(); limits.device == RDMANODE_NO_DEVICE;) {
+		OK(rdmanode_limits(&limits, ALIAS(at_a), &result));
+		CHECK(now_ms() - begun < PATIENCE);
+	}
 	server = serve_at_b("picky", WITH(.address = "198.51.100.0/24"));
 	try_open(server, NULL, host_b, -ENOENT);
 	try_open(server, NULL, ALIAS(false), 0);
 	try_open(server, host_a, ALIAS(false), 0);
 	rdmanode_close(server);
 
-	server = serve_at_b("picky", WITH(.address = "rdma0", .peers = "::1, 198.51.100.0/31"));
+	server = serve_at_b("picky", WITH(.address = "rdma0", .peers = "::1, 198.51.100.128/31"));
 	try_open(server, NULL, host_b, -EPERM);
 	if (at_a)
 		CONTAINS(result.text, "no clients from this address");
