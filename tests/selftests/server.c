@@ -149,6 +149,9 @@ TEST(server_and_client_are_bound_to_addresses_and_peers, GUESTS)
 	if (at_a)
 		EQUAL(rdmanode_open(&channel, host_b, "picky", WITH(.address = "eth0"), PATIENCE),
 		      -EPERM);
+	if (at_a)
+		EQUAL(rdmanode_open(&channel, host_b, "picky", WITH(.address = "rdma0"), PATIENCE),
+		      -EPERM);
 }
 
 TEST(server_bounds_hold_within_one_host_too, NOTHING)

@@ -219,3 +219,11 @@ TEST(tool_example_producer_feeds_its_consumer, DEVICE)
 	OK(run("examples/produce feed %s", at_a ? peer : ""));
 	CONTAINS(output, at_a ? "consumer 1 checked 32 buffers" : "");
 }
+
+TEST(tool_example_producer_feeds_another_process_of_its_host, DEVICE)
+{
+	if (!at_a)
+		return;
+	OK(run("(examples/produce near & examples/produce near localhost && wait $!)"));
+	CONTAINS(output, "consumer 1 checked 32 buffers");
+}
