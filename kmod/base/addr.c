@@ -2,6 +2,7 @@
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/ipv6.h>
+#include <net/ipv6_stubs.h>
 #include <net/route.h>
 
 #include "base/addr.h"
@@ -98,6 +99,11 @@ bool rn_addr_same_host(const struct rdmanode_addr *a, const struct rdmanode_addr
 	return !memcmp(a->ip, b->ip, sizeof(a->ip)) && a->scope == b->scope;
 }
 
+bool rn_addr_same_family(const struct rdmanode_addr *a, const struct rdmanode_addr *b)
+{
+	return is_ip4(a) == is_ip4(b);
+}
+
 bool rn_addr_is_any(const struct rdmanode_addr *addr)
 {
 	return is_ip4(addr) ? !ip4(addr) : ipv6_addr_any(ip6(addr));
@@ -125,6 +131,26 @@ bool rn_addr_is_local(struct net *net, const struct rdmanode_addr *addr)
 	local = (dev || !addr->scope) && ipv6_chk_addr(net, ip6(addr), dev, 0);
 	rcu_read_unlock();
 	return local;
+}
+
+/* Whether routing picks @source to reach @peer. */
+bool rn_addr_is_routed(struct net *net, const struct rdmanode_addr *source,
+		       const struct rdmanode_addr *peer)
+{
+	struct flowi6 flow6 = { .daddr = *ip6(peer), .flowi6_oif = peer->scope };
+	struct flowi4 flow4 = { .daddr = ip4(peer) };
+	struct dst_entry *route;
+
+	if (is_ip4(peer))
+		route = (struct dst_entry *)ip_route_output_key(net, &flow4);
+	else
+		route = ipv6_stub->ipv6_dst_lookup_flow(net, NULL, &flow6, NULL);
+	if (IS_ERR(route))
+		return false;
+	dst_release(route);
+	if (is_ip4(peer))
+		ipv6_addr_set_v4mapped(flow4.saddr, &flow6.saddr);
+	return ipv6_addr_equal(&flow6.saddr, ip6(source));
 }
 
 /* The first IPv4 address of the @index'th interface that is up, has one and is not loopback. */

@@ -51,7 +51,7 @@ static void post(struct rn_cm *cm, enum rn_cm_input input, const struct rn_cm_me
 		}
 		cm->posted |= BIT(input);
 		cm->inbox |= BIT(input);
-		if (wake)
+		if (wake && !cm->attended)
 			queue_work(rn_wq, &cm->work);
 	}
 	spin_unlock_bh(&cm->inbox_lock);
@@ -209,17 +209,40 @@ static void report(struct rn_cm *cm, enum rn_cm_state state)
 	end_if(cm, cm->ops->changed(cm));
 }
 
+/* Sends the offer that was made ahead, as soon as there is a path or a request to answer. */
+static int send_ahead(struct rn_cm *cm, enum rn_cm_input input)
+{
+	u32 device = cm->path.device;
+	int err;
+
+	cm->transport->learn_path(cm);
+	if (input == RN_CM_GOT_ROUTE)
+		move(cm, RN_CM_CONNECTING);
+	/* Even on the wrong device, as only a peer that has heard of it can be told of its end. */
+	err = cm->transport->connect(cm) ?: cm->path.device == device ? 0 : -EXDEV;
+	if (!err && input == RN_CM_GOT_REQUEST)
+		report(cm, RN_CM_ACCEPTED);
+	return err;
+}
+
 static void step(struct rn_cm *cm, enum rn_cm_input input)
 {
+	static const enum rn_cm_state turns[] = {
+		[RN_CM_GOT_ADDRESS] = RN_CM_ADDRESSED,
+		[RN_CM_GOT_ROUTE] = RN_CM_RESOLVED,
+		[RN_CM_GOT_REQUEST] = RN_CM_REQUESTED,
+	};
+
 	switch (input) {
 	case RN_CM_GOT_ADDRESS:
 	case RN_CM_GOT_ROUTE:
-		cm->transport->learn_path(cm);
-		report(cm, input == RN_CM_GOT_ROUTE ? RN_CM_RESOLVED : RN_CM_ADDRESSED);
-		break;
 	case RN_CM_GOT_REQUEST:
+		if (cm->mutual) {
+			end_if(cm, send_ahead(cm, input));
+			break;
+		}
 		cm->transport->learn_path(cm);
-		report(cm, RN_CM_REQUESTED);
+		report(cm, turns[input]);
 		break;
 	case RN_CM_GOT_NUDGE:
 		end_if(cm, cm->transport->nudge(cm));
@@ -230,6 +253,7 @@ static void step(struct rn_cm *cm, enum rn_cm_input input)
 			report(cm, RN_CM_ACCEPTED);
 		break;
 	case RN_CM_GOT_READY:
+		cm->peer_ready = true;
 		if (cm->state == RN_CM_ACCEPTING)
 			report(cm, RN_CM_ESTABLISHED);
 		break;
@@ -377,6 +401,29 @@ int rn_cm_accept(struct rn_cm *cm, const struct rn_cm_offer *offer)
 	return err ?: begin(cm, RN_CM_ACCEPTING, offer->timeout_ms, cm->transport->accept);
 }
 
+/*
+ * For a connection that both ends ask for, whose device is known and which nothing can post to
+ * yet. Each end's one turn is then ACCEPTED, and it is established when both are ready.
+ * rn_cm_catch_up() must follow, unless @cm is freed.
+ */
+int rn_cm_offer_ahead(struct rn_cm *cm, const struct rn_cm_offer *offer)
+{
+	lockdep_assert_held(&cm->lock);
+	cm->mutual = true;
+	cm->attended = true;
+	return rn_cm_make_offer(cm, offer);
+}
+
+/* Starts the clock, and takes the steps that are due by now without a switch to the worker. */
+void rn_cm_catch_up(struct rn_cm *cm, s32 timeout_ms)
+{
+	rn_cm_set_deadline(cm, timeout_ms);
+	spin_lock_bh(&cm->inbox_lock);
+	cm->attended = false;
+	spin_unlock_bh(&cm->inbox_lock);
+	empty_inbox(cm, ULONG_MAX);
+}
+
 int rn_cm_ready(struct rn_cm *cm)
 {
 	int err = expect(cm, RN_CM_ACCEPTED);
@@ -384,7 +431,9 @@ int rn_cm_ready(struct rn_cm *cm)
 	if (err)
 		return err;
 	err = cm->transport->ready(cm);
-	if (!err)
+	if (!err && cm->mutual && !cm->peer_ready)
+		move(cm, RN_CM_ACCEPTING);
+	else if (!err)
 		report(cm, RN_CM_ESTABLISHED);
 	return end_if(cm, err);
 }

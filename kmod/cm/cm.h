@@ -25,7 +25,7 @@ enum rn_cm_state {
 	RN_CM_CONNECTING,
 	RN_CM_ACCEPTED, /* the user's turn: ready */
 	RN_CM_REQUESTED, /* the user's turn: accept or reject */
-	RN_CM_ACCEPTING,
+	RN_CM_ACCEPTING, /* until the peer is ready */
 	RN_CM_ESTABLISHED,
 	RN_CM_DISCONNECTING,
 	RN_CM_ENDED,
@@ -122,6 +122,8 @@ struct rn_cm {
 	unsigned long deadline;
 	struct rn_cm_message offer;
 	bool more; /* what is sent next may wait for a flush, if the transport can */
+	bool mutual; /* see rn_cm_offer_ahead() */
+	bool peer_ready;
 	bool blocked; /* the transport is busy without the lock; teardown must wait */
 	struct rn_owner *stalls; /* whose line a teardown takes while a connect is unanswered */
 	struct task_struct *sleeper; /* in that connect */
@@ -133,6 +135,7 @@ struct rn_cm {
 	int end_err;
 	int end_transport;
 	struct rn_cm_message said;
+	bool attended; /* the holder of @lock will empty the inbox */
 	bool parting; /* @teardown is put off */
 	bool parted;
 
@@ -170,6 +173,8 @@ static inline void rn_cm_abort(struct rn_cm *cm, int err, int transport)
 void rn_cm_own_qp(struct rn_cm *cm, u32 qp_num);
 int rn_cm_route(struct rn_cm *cm, s32 timeout_ms);
 int rn_cm_connect(struct rn_cm *cm, const struct rn_cm_offer *offer);
+int rn_cm_offer_ahead(struct rn_cm *cm, const struct rn_cm_offer *offer);
+void rn_cm_catch_up(struct rn_cm *cm, s32 timeout_ms);
 int rn_cm_ready(struct rn_cm *cm);
 int rn_cm_accept(struct rn_cm *cm, const struct rn_cm_offer *offer);
 int rn_cm_reject(struct rn_cm *cm, const struct rn_cm_offer *offer);

@@ -94,7 +94,8 @@ static const struct command commands[] = {
 	COMMAND(COLLECT, ON(MESH, rn_mesh_object_collect)),
 	COMMAND(SUBMESH, .flags = RDMANODE_FD_NONBLOCK | RDMANODE_MESH_LAZY,
 		ON(MESH, submesh)),
-	COMMAND(PAIR, .flags = RDMANODE_FD_NONBLOCK | RDMANODE_PAIR_FAR | RDMANODE_CMD_MORE,
+	COMMAND(PAIR, .flags = RDMANODE_FD_NONBLOCK | RDMANODE_PAIR_FAR | RDMANODE_CMD_MORE |
+			       RDMANODE_OFFER_SRQ,
 		ON(MESH, pair)),
 	COMMAND(MEMBER, .flags = RDMANODE_MEMBER_DEVICE, ON(MESH, rn_mesh_object_member)),
 	COMMAND(LEAVE, ON(MESH, rn_mesh_object_leave)),

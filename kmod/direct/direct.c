@@ -17,19 +17,22 @@ int rn_direct_send(struct rn_direct *direct, struct rn_signal signal, u32 len)
 {
 	bool more = direct->cm.more && signal.type != RN_SIGNAL_END &&
 		    signal.type != RN_SIGNAL_PORT;
+	int err;
 
 	signal.from_asker = direct->asker;
 	signal.id = cpu_to_le32(direct->id);
 	direct->known = signal.type != RN_SIGNAL_END;
-	return rn_channel_signal(direct->hub->channel, &signal, sizeof(signal),
-				 direct->cm.offer.data, len, more);
+	err = rn_channel_signal(direct->hub->channel, &signal, sizeof(signal),
+				direct->cm.offer.data, len, more);
+	/* A mesh tells of the end of its channel a little later, and knows whom to blame. */
+	return err == -ECONNRESET && direct->hub->paired ? 0 : err;
 }
 
-static int send_offer(struct rn_direct *direct, enum rn_signal_type type)
+static int send_offer(struct rn_direct *direct)
 {
 	const struct rn_cm_message *offer = &direct->cm.offer;
 	struct rn_signal signal = {
-		.type = type,
+		.type = direct->asker ? RN_SIGNAL_REQUEST : RN_SIGNAL_ACCEPT,
 		.reads_in = offer->reads_in,
 		.reads_out = offer->reads_out,
 		.qp_num = cpu_to_le32(offer->qp_num),
@@ -46,16 +49,23 @@ static int send_end(struct rn_direct *direct, enum rn_reason reason, u32 len)
 			      len);
 }
 
+void rn_direct_set_device(struct rn_direct *direct, const struct rn_cm_path *device)
+{
+	struct rn_cm_path *path = &direct->cm.path;
+
+	*path = *device;
+	path->flags = 0;
+	path->max_connect_data = RDMANODE_MAX_DIRECT_DATA;
+	path->max_accept_data = RDMANODE_MAX_DIRECT_DATA;
+	path->max_reject_data = RDMANODE_MAX_DIRECT_DATA;
+}
+
 static void learn_path(struct rn_cm *cm)
 {
 	if (!direct_of(cm)->asker)
 		cm->said = direct_of(cm)->message;
 	cm->local = direct_of(cm)->local;
-	cm->path = direct_of(cm)->path;
-	cm->path.flags = 0;
-	cm->path.max_connect_data = RDMANODE_MAX_DIRECT_DATA;
-	cm->path.max_accept_data = RDMANODE_MAX_DIRECT_DATA;
-	cm->path.max_reject_data = RDMANODE_MAX_DIRECT_DATA;
+	rn_direct_set_device(direct_of(cm), &direct_of(cm)->path);
 }
 
 static int qp_steps(struct rn_cm *cm, struct ib_uverbs_qp_attr *steps)
@@ -94,23 +104,19 @@ static int nudge(struct rn_cm *cm)
 
 static int connect(struct rn_cm *cm)
 {
-	return send_offer(direct_of(cm), RN_SIGNAL_REQUEST);
+	return send_offer(direct_of(cm));
 }
 
 static int accept(struct rn_cm *cm)
 {
-	struct rn_direct *direct = direct_of(cm);
-
-	return (direct->borrows ? 0 : rn_fallback_accept(direct)) ?:
-		       send_offer(direct, RN_SIGNAL_ACCEPT);
+	return rn_fallback_ready(direct_of(cm)) ?: connect(cm);
 }
 
 static int ready(struct rn_cm *cm)
 {
-	struct rn_direct *direct = direct_of(cm);
-
-	return (direct->borrows ? 0 : rn_fallback_ready(direct)) ?:
-		       rn_direct_send(direct, (struct rn_signal){ .type = RN_SIGNAL_READY }, 0);
+	return rn_fallback_ready(direct_of(cm)) ?:
+		       rn_direct_send(direct_of(cm), (struct rn_signal){ .type = RN_SIGNAL_READY },
+				      0);
 }
 
 static int reject(struct rn_cm *cm)
@@ -174,7 +180,7 @@ static int cm_changed(struct rn_cm *cm)
 {
 	struct rn_direct *direct = direct_of(cm);
 
-	if (cm->state == RN_CM_REQUESTED && !direct->hub->paired)
+	if (cm->state == RN_CM_REQUESTED)
 		return offer_request(direct);
 	if (cm->state == RN_CM_ENDED && direct->hub->paired)
 		name_rank(direct);
@@ -226,15 +232,6 @@ struct rn_direct *rn_direct_create(struct rn_hub *hub, bool asker,
 	return direct;
 }
 
-/* Gives an asker its first event at once, where cm's work would take a while. */
-int rn_direct_resolved(struct rn_direct *direct)
-{
-	lockdep_assert_held(&direct->cm.lock);
-	learn_path(&direct->cm);
-	direct->cm.state = RN_CM_RESOLVED;
-	return rn_connection_report(&direct->base, GFP_KERNEL);
-}
-
 /* Makes @object a new connection over an open channel. RESOLVED is its first event. */
 int rn_direct_ask(struct rn_hub *hub, struct rn_object *object,
 		  const struct rdmanode_tuning *tuning)
@@ -252,7 +249,9 @@ int rn_direct_ask(struct rn_hub *hub, struct rn_object *object,
 	/* Once it is in the hub it can end, so everything must be in place. */
 	rn_connection_show(&direct->base, object);
 	mutex_lock(&direct->cm.lock);
-	err = rn_direct_resolved(direct) ?: rn_hub_add(direct);
+	learn_path(&direct->cm);
+	direct->cm.state = RN_CM_RESOLVED;
+	err = rn_connection_report(&direct->base, GFP_KERNEL) ?: rn_hub_add(direct);
 	if (!err) {
 		kref_get(&hub->ref);
 		rn_cm_commit();

@@ -44,7 +44,7 @@ struct rn_direct {
 struct rn_direct *rn_direct_create(struct rn_hub *hub, bool asker,
 				   const struct rdmanode_tuning *tuning, gfp_t gfp);
 void rn_direct_borrow(struct rn_direct *direct);
-int rn_direct_resolved(struct rn_direct *direct);
+void rn_direct_set_device(struct rn_direct *direct, const struct rn_cm_path *device);
 int rn_direct_send(struct rn_direct *direct, struct rn_signal signal, u32 len);
 
 /* hub.c */
@@ -61,7 +61,6 @@ void rn_pair_forget(struct rn_hub *hub);
 /* fallback.c: under cm's lock, but for the last. */
 int rn_fallback_start(struct rn_direct *direct);
 int rn_fallback_qp_steps(struct rn_direct *direct, struct ib_uverbs_qp_attr *steps);
-int rn_fallback_accept(struct rn_direct *direct);
 int rn_fallback_ready(struct rn_direct *direct);
 void rn_fallback_stop(struct rn_direct *direct);
 

@@ -178,28 +178,24 @@ int rn_fallback_qp_steps(struct rn_direct *direct, struct ib_uverbs_qp_attr *ste
 	return inner->state == RN_CM_ENDED ? -ECONNRESET : inner->transport->qp_steps(inner, steps);
 }
 
-/* A step that fails ends the inner connection, and says nothing else. */
-static int outcome(struct rn_direct *direct, int err)
-{
-	return err || direct->inner->cm.state == RN_CM_ENDED ? -ECONNRESET : 0;
-}
-
-int rn_fallback_accept(struct rn_direct *direct)
+/* The QP has taken its steps: the CM exchange, if there is one, may end. */
+int rn_fallback_ready(struct rn_direct *direct)
 {
 	struct rn_cm_offer offer = {
 		.qp_num = direct->cm.offer.qp_num,
 		.srq = direct->cm.offer.srq,
 		.timeout_ms = RDMANODE_FOREVER,
 	};
+	struct rn_cm *inner;
+	int err;
 
-	guard(mutex)(&direct->inner->cm.lock);
-	return outcome(direct, rn_cm_accept(&direct->inner->cm, &offer));
-}
-
-int rn_fallback_ready(struct rn_direct *direct)
-{
-	guard(mutex)(&direct->inner->cm.lock);
-	return outcome(direct, rn_cm_ready(&direct->inner->cm));
+	if (direct->borrows)
+		return 0;
+	inner = &direct->inner->cm;
+	guard(mutex)(&inner->lock);
+	err = direct->asker ? rn_cm_ready(inner) : rn_cm_accept(inner, &offer);
+	/* A step that fails ends the inner connection, and says nothing else. */
+	return err || inner->state == RN_CM_ENDED ? -ECONNRESET : 0;
 }
 
 void rn_fallback_stop(struct rn_direct *direct)

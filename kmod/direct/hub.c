@@ -185,7 +185,7 @@ int rn_hub_pass_on(struct rn_direct *direct, const struct rn_signal *signal, u32
 		rn_cm_post_end(&direct->cm, rn_reason_errno(signal->reason), 0, &said);
 	} else if (signal->type == RN_SIGNAL_REQUEST && !direct->asker && !direct->heard.type) {
 		hear_request(direct, signal, len);
-	} else if (signal->type == RN_SIGNAL_READY && !direct->asker) {
+	} else if (signal->type == RN_SIGNAL_READY && (!direct->asker || direct->hub->paired)) {
 		rn_cm_post(&direct->cm, RN_CM_GOT_READY, NULL);
 	} else if (signal->type == RN_SIGNAL_ACCEPT && direct->asker && !direct->heard.type) {
 		direct->heard = *signal;

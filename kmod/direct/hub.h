@@ -47,6 +47,6 @@ struct rn_hub *rn_pair_hub(struct rn_object *host, const struct rdmanode_status 
 int rn_pair_start(struct rn_hub *hub, struct rn_channel *channel, const struct rn_link_path *path);
 void rn_pair_end(struct rn_hub *hub, const struct rdmanode_status *why);
 int rn_pair_connect(struct rn_hub *hub, struct rn_object *object, bool asker,
-		    const struct rdmanode_cmd_pair *args);
+		    const struct rn_cm_path *device, const struct rdmanode_cmd_pair *args);
 
 #endif

@@ -100,7 +100,6 @@ void rn_pair_forget(struct rn_hub *hub)
 		kfree(xa_erase(&hub->early, id));
 }
 
-/* Returns whether the hub has its channel. */
 static int enter(struct rn_hub *hub, struct rn_direct *direct)
 {
 	struct early *early;
@@ -114,42 +113,65 @@ static int enter(struct rn_hub *hub, struct rn_direct *direct)
 	hub->next_id = (hub->next_id + 1) & RN_DIRECT_MAX_ID;
 	kref_get(&hub->ref);
 	rn_cm_commit();
-	if (hub->err) {
+	if (hub->err)
 		rn_cm_abort(&direct->cm, hub->err, 0);
-		return false;
-	}
-	if (!hub->path)
-		return false;
+	if (hub->err || !hub->path)
+		return 0;
 
 	rn_direct_borrow(direct);
+	if (direct->asker)
+		rn_cm_post(&direct->cm, RN_CM_GOT_ROUTE, NULL);
 	early = xa_erase(&hub->early, direct->id);
 	if (early)
 		rn_hub_pass_on(direct, &early->signal, early->len);
 	kfree(early);
-	return true;
+	return 0;
 }
 
-/* Makes @object a connection. Its first event is RESOLVED for an asker, or else REQUEST. */
+static int start(struct rn_direct *direct, const struct rdmanode_cmd_pair *args)
+{
+	u8 data[RDMANODE_MAX_DIRECT_DATA];
+	struct rn_cm_offer offer = {
+		.qp_num = args->qp_num,
+		.srq = args->flags & RDMANODE_OFFER_SRQ,
+		.data = data,
+		.len = args->data_len,
+	};
+	int err;
+
+	if (offer.len > sizeof(data))
+		return -EMSGSIZE;
+	if (copy_from_user(data, u64_to_user_ptr(args->data), offer.len))
+		return -EFAULT;
+	guard(mutex)(&direct->cm.lock);
+	err = rn_cm_offer_ahead(&direct->cm, &offer);
+	if (err)
+		return err;
+
+	spin_lock_bh(&direct->hub->lock);
+	err = enter(direct->hub, direct);
+	spin_unlock_bh(&direct->hub->lock);
+	if (err)
+		return err;
+	direct->cm.more = args->flags & RDMANODE_CMD_MORE;
+	rn_cm_catch_up(&direct->cm, args->timeout_ms);
+	direct->cm.more = false;
+	return 0;
+}
+
+/* Makes @object a connection for a QP of @device. Its first event is ACCEPTED. */
 int rn_pair_connect(struct rn_hub *hub, struct rn_object *object, bool asker,
-		    const struct rdmanode_cmd_pair *args)
+		    const struct rn_cm_path *device, const struct rdmanode_cmd_pair *args)
 {
 	struct rn_direct *direct = rn_direct_create(hub, asker, &args->tuning, GFP_KERNEL);
-	int ret;
+	int err;
 
 	if (IS_ERR(direct))
 		return PTR_ERR(direct);
+	rn_direct_set_device(direct, device);
 	rn_connection_show(&direct->base, object);
-
-	mutex_lock(&direct->cm.lock);
-	spin_lock_bh(&hub->lock);
-	ret = enter(hub, direct);
-	spin_unlock_bh(&hub->lock);
-	if (ret > 0 && asker && rn_direct_resolved(direct))
-		rn_cm_abort(&direct->cm, -ENOMEM, 0);
-	else if (ret >= 0)
-		rn_cm_set_deadline(&direct->cm, args->timeout_ms);
-	mutex_unlock(&direct->cm.lock);
-	if (ret < 0)
+	err = start(direct, args);
+	if (err)
 		rn_connection_free(&direct->base);
-	return min(ret, 0);
+	return err;
 }

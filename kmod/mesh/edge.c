@@ -172,6 +172,7 @@ struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 r
 		.ops = &ops,
 		.context = edge,
 		.host = rn_rail_address(mesh, rank, rail),
+		.local = rn_rail_source(mesh, kind, rank, rail),
 		.name = mesh->join.server.name,
 		.terms = kind == RN_EDGE_DATA ? mesh->data_terms : mesh->server.terms,
 		.uid = RN_ANY_UID,
@@ -188,8 +189,6 @@ struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 r
 	edge->rank = rank;
 	rn_auth_ask(edge, rail);
 	args.data = KERNEL_SOCKPTR(&edge->said);
-	if (rail || !mesh->routed)
-		args.local = rn_rail_own(mesh, rail);
 	if (kind != RN_EDGE_JOIN)
 		rn_name_make(&args.name, RN_SPACE_RANK, mesh->table->members[rank].id, RN_ID_SIZE);
 

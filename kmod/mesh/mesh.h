@@ -255,6 +255,8 @@ void rn_peer_free_all(struct rn_mesh *mesh);
 int rn_rail_choose(struct rn_mesh *mesh, struct rdmanode_addr *given, bool find);
 struct rdmanode_addr rn_rail_address(const struct rn_mesh *mesh, u32 rank, u32 rail);
 struct rdmanode_addr rn_rail_own(const struct rn_mesh *mesh, u32 rail);
+struct rdmanode_addr rn_rail_source(const struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank,
+				    u32 rail);
 int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **loop);
 struct rn_hub *rn_rail_hub(struct rn_mesh *mesh, u32 rank, u32 rail, bool asker);
 int rn_rail_add(struct rn_edge *edge);

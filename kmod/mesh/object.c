@@ -297,9 +297,11 @@ int rn_mesh_object_member(struct rn_object *object, union rn_cmd *cmd)
 	if (!mesh->table || !mesh->table->places)
 		return -EBADFD;
 	err = rn_rail_loop(mesh, array_index_nospec(args->rail, RDMANODE_MAX_RAILS), &loop);
-	if (!err)
-		args->device = loop->device.device;
-	return err;
+	if (err)
+		return err;
+	args->device = loop->device.device;
+	args->port = loop->device.port;
+	return 0;
 }
 
 int rn_mesh_object_leave(struct rn_object *object, union rn_cmd *cmd)
@@ -350,15 +352,19 @@ int rn_mesh_object_submesh(struct rn_object *object, struct rn_object *made, uni
 }
 
 static struct rn_hub *find_hub(struct rn_mesh *mesh, const struct rdmanode_cmd_pair *args,
-			       bool asker)
+			       bool asker, const struct rn_link_path **loop)
 {
+	u32 rail = array_index_nospec(args->rail, RDMANODE_MAX_RAILS);
 	struct rn_hub *hub;
+	int err;
 
 	guard(mutex)(&mesh->lock);
 	if (!rn_mesh_is_running(mesh))
 		return ERR_PTR(expect(mesh, RN_MESH_READY));
-	hub = rn_rail_hub(mesh, array_index_nospec(args->rank, mesh->size),
-			  array_index_nospec(args->rail, RDMANODE_MAX_RAILS), asker);
+	err = rn_rail_loop(mesh, rail, loop);
+	if (err)
+		return ERR_PTR(err);
+	hub = rn_rail_hub(mesh, array_index_nospec(args->rank, mesh->size), rail, asker);
 	if (!asker)
 		rn_alarm_in(mesh, RN_ALARM_RETRY, ASKER_PATIENCE_MS);
 	if (!(args->flags & RDMANODE_CMD_MORE))
@@ -372,6 +378,7 @@ int rn_mesh_object_pair(struct rn_object *object, struct rn_object *made, union 
 	struct rn_mesh *mesh = object->state;
 	bool far = args->flags & RDMANODE_PAIR_FAR, asker = mesh->rank <= args->rank && !far;
 	int err = rn_cm_check_tuning(&args->tuning);
+	const struct rn_link_path *loop;
 	struct rn_hub *hub;
 
 	if (err)
@@ -379,6 +386,6 @@ int rn_mesh_object_pair(struct rn_object *object, struct rn_object *made, union 
 	if (args->rank >= mesh->size || args->rail >= RDMANODE_MAX_RAILS ||
 	    (far && args->rank != mesh->rank))
 		return -EINVAL;
-	hub = find_hub(mesh, args, asker);
-	return IS_ERR(hub) ? PTR_ERR(hub) : rn_pair_connect(hub, made, asker, args);
+	hub = find_hub(mesh, args, asker, &loop);
+	return IS_ERR(hub) ? PTR_ERR(hub) : rn_pair_connect(hub, made, asker, &loop->device, args);
 }

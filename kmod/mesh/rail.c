@@ -79,6 +79,17 @@ struct rdmanode_addr rn_rail_own(const struct rn_mesh *mesh, u32 rail)
 	return addr;
 }
 
+/* Where a channel leaves from, or all zeros for routing to say. QPs are on their rail's device. */
+struct rdmanode_addr rn_rail_source(const struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank,
+				    u32 rail)
+{
+	struct rdmanode_addr own = rn_rail_own(mesh, rail), far = rn_rail_address(mesh, rank, rail);
+
+	if (rail || !mesh->routed || (kind == RN_EDGE_RAIL && rn_addr_same_family(&own, &far)))
+		return own;
+	return rn_addr_any6;
+}
+
 /* The device of one of our rails, with the path that leads from it to itself. */
 int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **loop)
 {

@@ -246,17 +246,27 @@ static void dial_self(struct rn_trunk *trunk)
 	link_up(trunk, &hello, sizeof(hello));
 }
 
+static bool leaves_from(const struct rn_trunk *trunk, const struct rdmanode_addr *source,
+			bool as_routed)
+{
+	if (rn_addr_same_host(&trunk->source, source))
+		return true;
+	if (rn_addr_is_any(source))
+		return trunk->as_routed;
+	if (trunk->state == RN_TRUNK_UP)
+		return rn_addr_same_host(&trunk->path.local, source);
+	return as_routed && rn_addr_is_any(&trunk->source);
+}
+
 /* Under the trunk's lock, an open either finds it alive or does not use it. */
 static bool try_enlist(struct rn_trunk *trunk, struct rn_slot *slot,
-		       const struct rdmanode_addr *source)
+		       const struct rdmanode_addr *source, const struct rn_trunk *fresh)
 {
 	bool fits;
 
 	spin_lock(&trunk->lock);
-	if (rn_addr_same_host(&trunk->source, source))
-		fits = trunk->state != RN_TRUNK_DOWN;
-	else /* routing may have picked that very address */
-		fits = trunk->state == RN_TRUNK_UP && rn_addr_same_host(&trunk->path.local, source);
+	fits = trunk->state != RN_TRUNK_DOWN &&
+	       leaves_from(trunk, source, fresh && fresh->as_routed);
 	if (fits)
 		rn_trunk_enlist(trunk, slot);
 	spin_unlock(&trunk->lock);
@@ -272,12 +282,13 @@ static struct rn_trunk *enlist(struct rn_slot *slot, struct net *net,
 
 	spin_lock_bh(&trunks_lock);
 	hash_for_each_possible(trunks, trunk, node, hash_of(net, peer))
-		if (trunk->dialler && joins(trunk, net, peer) && try_enlist(trunk, slot, source))
+		if (trunk->dialler && joins(trunk, net, peer) &&
+		    try_enlist(trunk, slot, source, fresh))
 			break;
 	if (!trunk && fresh) {
 		trunk = fresh;
 		hash_add(trunks, &trunk->node, hash_of(net, peer));
-		try_enlist(trunk, slot, source);
+		try_enlist(trunk, slot, source, fresh);
 	}
 	spin_unlock_bh(&trunks_lock);
 	return trunk;
@@ -309,6 +320,7 @@ int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner,
 	fresh->dialler = owner;
 
 	fresh->source = *source;
+	fresh->as_routed = !rn_addr_is_any(source) && rn_addr_is_routed(owner->net, source, peer);
 	if (enlist(slot, owner->net, source, peer, fresh) != fresh)
 		rn_trunk_abandon(fresh, -ECANCELED);
 	else if (rn_trunk_is_local(fresh))

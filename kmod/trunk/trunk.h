@@ -54,6 +54,7 @@ struct rn_trunk {
 	struct net *net;
 	struct rn_owner *dialler; /* pays for the dial; NULL on the side that accepted */
 	struct rdmanode_addr source; /* that the dial was bound to, or all zeros */
+	bool as_routed; /* routing would have picked @source too */
 	struct rdmanode_addr peer;
 	u32 id;
 	struct rn_hello hello;

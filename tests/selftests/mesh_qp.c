@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* QP connections between ranks, and work on many of them at once. */
+#include <poll.h>
 #include <sys/wait.h>
 
 #include "connection.h"
@@ -191,27 +192,129 @@ TEST(mesh_connect_names_the_ranks_that_do_not_answer, DEVICE)
 	CONTAINS(result.text, "no rail 3");
 }
 
+static struct rdmanode *start_connect(struct rdmanode *mesh, const char *data)
+{
+	struct rdmanode *connection;
+
+	OK(rdmanode_mesh_connect(&connection, mesh, &(uint32_t){ at_a }, 1,
+				 WITH(.flags = RDMANODE_NONBLOCK, .data = data,
+				      .data_len = strlen(data) + 1),
+				 PATIENCE));
+	return connection;
+}
+
 /* The asker is first, and then the one that answers. */
 TEST(mesh_connect_does_not_block_if_asked_and_waits_for_either_end, DEVICE)
 {
 	struct rdmanode *mesh = mesh_by_endpoints(), *connection;
 
 	for (int first = 0; first < 2; first++) {
+		struct rdmanode_event event;
+
 		if (first == at_a)
 			meet();
-		OK(rdmanode_mesh_connect(&connection, mesh, &(uint32_t){ at_a }, 1,
-					 WITH(.flags = RDMANODE_NONBLOCK), PATIENCE));
-		if (first != at_a) {
-			if (at_a)
-				EQUAL(next_event(connection).type, RDMANODE_RESOLVED);
+		connection = start_connect(mesh, at_a ? "from a" : "from side b");
+		CHECK(rdmanode_qp(connection));
+		if (first != at_a)
 			meet();
-		}
-		for (int type = 0; type != RDMANODE_ESTABLISHED;) {
-			type = next_event(connection).type;
-			CHECK(type != RDMANODE_END);
-		}
+		event = next_event(connection);
+		EQUAL(event.type, RDMANODE_ACCEPTED);
+		OK(strcmp(event.data, at_a ? "from side b" : "from a"));
+		EQUAL(next_event(connection).type, RDMANODE_ESTABLISHED);
 		write_and_read(connection, 5000);
 	}
+}
+
+/* A packet for a QP that is not ready would cost an ACK timeout. On iWARP only the asker can be last. */
+TEST(mesh_connection_is_not_established_before_its_peer_is_ready, DEVICE)
+{
+	struct rdmanode *mesh = mesh_by_endpoints();
+
+	for (int last = is_iwarp(); last < 2; last++) {
+		struct rdmanode *connection = start_connect(mesh, "");
+
+		if (last == at_a)
+			meet();
+		EQUAL(next_event(connection).type, RDMANODE_ACCEPTED);
+		if (last != at_a) {
+			EQUAL(wait_for(rdmanode_fd(connection), POLLIN, BRIEFLY), 0);
+			meet();
+		}
+		EQUAL(next_event(connection).type, RDMANODE_ESTABLISHED);
+	}
+}
+
+TEST(mesh_connect_that_is_refused_here_may_be_repeated, DEVICE)
+{
+	struct rdmanode *mesh = mesh_by_endpoints(), *connection;
+	uint32_t other = at_a;
+
+	if (at_a) {
+		EQUAL(rdmanode_mesh_connect(&connection, mesh, &other, 1,
+					    WITH(.data = &memory,
+						 .data_len = RDMANODE_MAX_DIRECT_DATA + 1),
+					    PATIENCE),
+		      -EMSGSIZE);
+		CONTAINS(result.text, "255 bytes");
+		EQUAL(rdmanode_mesh_connect(&connection, mesh, &other, 1,
+					    WITH(.verbs.max_buffers = 1000), PATIENCE),
+		      -EFBIG);
+	}
+	OK(rdmanode_mesh_connect(&connection, mesh, &other, 1, WITH(), PATIENCE));
+	write_and_read(connection, 5000);
+}
+
+/* Rank 2 names rank 0 only once it has rank 1, which names it only once it has rank 0. */
+static void connect_in_a_chain(uint32_t rank, uint32_t size)
+{
+	static const uint32_t ranks[][2] = { { 2, 1 }, { 0, 2 }, { 1, 0 } };
+	struct rdmanode *mesh, *connections[2];
+	size_t at_once = rank ? 1 : 2;
+
+	OK(join(&mesh, JOB(.rank = rank, .size = size), PATIENCE));
+	for (size_t i = 0; i < 2; i += at_once)
+		OK(rdmanode_mesh_connect(connections + i, mesh, ranks[rank] + i, at_once, WITH(),
+					 PATIENCE));
+	OK(rdmanode_barrier(mesh, PATIENCE) ?: rdmanode_leave(mesh));
+}
+
+TEST(mesh_connect_holds_no_rank_up_for_another, DEVICE)
+{
+	run_ranks(3, connect_in_a_chain);
+}
+
+/* Rank 1 offers its QP and closes it, and rank 2 never comes. */
+TEST(mesh_connect_fails_at_once_though_another_rank_is_awaited, DEVICE)
+{
+	struct rdmanode **meshes = join_ranks(3, RDMANODE_NO_RANK), *connections[2];
+
+	if (at_a) {
+		expect_blame(rdmanode_mesh_connect(connections, meshes[0], (uint32_t[]){ 2, 1 }, 2,
+						   WITH(), PATIENCE),
+			     -ECONNRESET, 1);
+	} else {
+		connections[0] = start_connect(meshes[1], "");
+		CHECK(wait_for(rdmanode_fd(connections[0]), POLLIN, PATIENCE));
+		rdmanode_close(connections[0]);
+	}
+	meet();
+}
+
+/* The peer's offer is still unread when the mesh reports its end. */
+TEST(mesh_starts_no_qp_after_it_has_reported_a_failure, DEVICE)
+{
+	struct rdmanode **meshes = join_ranks(3, RDMANODE_NO_RANK), *mesh = meshes[FIRST_RANK];
+	struct rdmanode *connection = start_connect(mesh, "");
+
+	if (!at_a)
+		CHECK(wait_for(rdmanode_fd(connection), POLLIN, PATIENCE));
+	meet();
+	rdmanode_close(meshes[2]);
+	EQUAL(rdmanode_barrier(mesh, PATIENCE), -ECONNRESET);
+	if (at_a)
+		return;
+	EQUAL(next_event(connection).type, RDMANODE_ACCEPTED);
+	EQUAL(query_qp(connection).qp_state, is_iwarp() ? IBV_QPS_ERR : IBV_QPS_RESET);
 }
 
 /* Rank 0's connection is to rank 1, which lives, and nothing but the mesh is ever read. */
@@ -221,10 +324,11 @@ TEST(mesh_stops_its_qps_before_it_reports_a_failure, DEVICE)
 	struct rdmanode *connection;
 
 	OK(rdmanode_mesh_connect(&connection, mesh, &(uint32_t){ at_a }, 1, WITH(), PATIENCE));
-	EQUAL(query_qp(connection).qp_state, IBV_QPS_RTS);
 	meet();
 	rdmanode_close(meshes[2]);
 	EQUAL(rdmanode_barrier(mesh, PATIENCE), -ECONNRESET);
+	/* As the library left it: a query would also show what the kernel has done since. */
+	EQUAL(rdmanode_qp(connection)->state, IBV_QPS_ERR);
 	EQUAL(query_qp(connection).qp_state, IBV_QPS_ERR);
 	if (!is_iwarp())
 		expect_blame(await_end(connection), -ECONNRESET, 2);

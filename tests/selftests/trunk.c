@@ -34,6 +34,24 @@ TEST(trunk_is_refused_by_a_host_with_no_server, GUESTS)
 	echo_once(channel_pair(NULL));
 }
 
+TEST(trunk_bound_to_the_routed_address_serves_unbound_opens_too, GUESTS)
+{
+	const char *const ends[][2] = { { self, peer }, { getenv("SELF6"), getenv("PEER6") } };
+
+	reload_both("");
+	serve_at_b("open", NULL);
+	for (size_t i = 0; at_a && i < ARRAY_SIZE(ends); i++) {
+		struct rdmanode *channel;
+
+		EQUAL(rdmanode_open(&channel, ends[i][1], "none", WITH(.address = ends[i][0]),
+				    PATIENCE),
+		      -ENOENT);
+		EQUAL(rdmanode_open(&channel, ends[i][1], "none", WITH(), PATIENCE), -ENOENT);
+		OK(shell("[ $(rdma resource show qp | grep -c 'type RC') = %zu ]", i + 1));
+	}
+	meet();
+}
+
 TEST(trunk_dials_that_cross_both_work, GUESTS)
 {
 	for (int round = 0; round < 4; round++) {

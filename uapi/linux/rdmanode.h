@@ -247,7 +247,7 @@ struct rdmanode_report {
  */
 
 /*
- * On an open or an accept, and on the connect and ready of a direct connection: more will
+ * On an open, an accept or a pair, and on the connect and ready of a direct connection: more will
  * follow, so it may wait for a flush to share their packet.
  */
 #define RDMANODE_CMD_MORE (1U << 16)
@@ -337,7 +337,7 @@ struct rdmanode_cmd_direct {
 	struct rdmanode_tuning tuning;
 };
 
-#define RDMANODE_OFFER_SRQ (1U << 0) /* the QP has a shared receive queue */
+#define RDMANODE_OFFER_SRQ (1U << 2) /* the QP has a shared receive queue */
 
 /* For connect, accept and reject. A channel needs no QP and no timeout; nor does a reject. */
 struct rdmanode_cmd_offer {
@@ -591,9 +591,13 @@ struct rdmanode_cmd_submesh {
 /* The two ends of a pair make their connections in the same order, and each pairs with its like. */
 #define RDMANODE_PAIR_FAR (1U << 1) /* to this rank itself: the second QP */
 
+/* The QP is one of the rail's device. */
 struct rdmanode_cmd_pair {
 	__u32 flags;
-	__s32 timeout_ms; /* until the first event */
+	__s32 timeout_ms; /* until it is established */
+	__u32 qp_num;
+	__u32 data_len;
+	__aligned_u64 data;
 	__u32 rank;
 	__u32 rail;
 	struct rdmanode_tuning tuning;
@@ -607,6 +611,7 @@ struct rdmanode_cmd_member {
 	__u32 size; /* out */
 	__u32 rail;
 	__u32 device; /* out, if asked for */
+	__u32 port; /* likewise */
 	struct rdmanode_addr rails[RDMANODE_MAX_RAILS]; /* out: zeros while they are not known */
 };
 

@@ -35,9 +35,9 @@ int rn_connection_attach(struct rdmanode *object, struct rdmanode *parent,
 	return rn_devices_share(parent == object ? NULL : &object->devices, &parent->devices);
 }
 
-/* Has RESOLVED lead on to the connect and, between ranks, REQUEST to the accept. */
-void rn_plan_connect(struct rn_connection *connection, const struct rdmanode_options *options,
-		     int timeout_ms)
+/* Has RESOLVED lead on to the connect. */
+static void plan_connect(struct rn_connection *connection, const struct rdmanode_options *options,
+			 int timeout_ms)
 {
 	connection->stepwise = false;
 	connection->deadline = rn_deadline(timeout_ms);
@@ -65,7 +65,7 @@ static int resolve(struct rdmanode **object, const struct rdmanode_addr *peer, v
 		return err;
 	(*object)->connection->stepwise = true;
 	if (!(args->flags & RDMANODE_RESOLVE_ADDRESS))
-		rn_plan_connect((*object)->connection, options, timeout_ms);
+		plan_connect((*object)->connection, options, timeout_ms);
 	args->peer = *peer;
 	args->timeout_ms = timeout_ms;
 	return rn_command(*object, RDMANODE_CMD_RESOLVE, args);
@@ -140,7 +140,7 @@ int rn_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
 	if (!err && prepare)
 		err = prepare(*connection, options);
 	if (!err) {
-		rn_plan_connect((*connection)->connection, options, timeout_ms);
+		plan_connect((*connection)->connection, options, timeout_ms);
 		/* RESOLVED is there already, so even a non-blocking call gets as far as the connect. */
 		err = rn_await(*connection,
 			       (*connection)->nonblocking ? RDMANODE_RESOLVED :
@@ -173,8 +173,6 @@ int rn_connection_offer(struct rdmanode *object, struct rdmanode_cmd_offer *args
 
 	if (err)
 		return err;
-	if (object->connection->pairing)
-		rn_pairing_offered(object);
 	args->qp_num = object->connection->qp->qp_num;
 	args->flags |= object->connection->qp->srq ? RDMANODE_OFFER_SRQ : 0;
 	return 0;
@@ -209,9 +207,6 @@ int rdmanode_establish(struct rdmanode *connection, const void *data, size_t len
 
 static void keep_steps(struct rn_connection *connection, const struct rdmanode_report *report)
 {
-	/* Between ranks a QP is made ahead, on the rail's device; routing may have chosen another. */
-	if (connection->pairing && connection->device != report->device)
-		rn_qp_destroy(connection);
 	connection->device = report->device;
 	connection->port = report->port;
 	connection->datagram = report->flags & RDMANODE_REPORT_DATAGRAM;
@@ -229,6 +224,8 @@ int rn_connection_take_steps(struct rdmanode *object)
 		return 0;
 	if (!connection->qp)
 		return rn_qp_find_pd(object);
+	if (connection->pairing)
+		return rn_pairing_apply_steps(object);
 	/* A datagram QP was made ready by the first event, and cannot go back to INIT. */
 	return connection->datagram && connection->nr_steps > 1 ? 0 : rn_qp_apply_steps(connection);
 }
@@ -239,9 +236,9 @@ int rn_connection_proceed(struct rdmanode *object)
 	struct rdmanode_cmd_plain ready = { .flags = object->nonblocking ? object->more : 0 };
 	struct rn_connection *connection = object->connection;
 
-	if (connection->heard == RDMANODE_REQUEST && connection->pairing)
-		return rdmanode_accept(object, connection->data, connection->data_len,
-				       rn_left(&connection->deadline));
+	/* Its mesh has ended, and on iWARP saying ready would start the QP. */
+	if (connection->pairing && connection->nr_steps)
+		return 0;
 	if (connection->heard == RDMANODE_ACCEPTED)
 		return rn_command(object, RDMANODE_CMD_READY, &ready);
 	if (connection->stepwise && !connection->flow)
@@ -265,7 +262,7 @@ int rn_connection_event(struct rdmanode *object, const struct rdmanode_event *ev
 	if (connection->batched)
 		return 0;
 	err = rn_connection_take_steps(object);
-	if (!err && event->type == RDMANODE_REQUEST && !connection->pairing)
+	if (!err && event->type == RDMANODE_REQUEST)
 		err = rn_meet_consumer(object, event->data, event->len);
 	return err ?: rn_connection_proceed(object);
 }

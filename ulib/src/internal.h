@@ -59,6 +59,7 @@ int rn_finish(struct rdmanode **object, int err, const struct rdmanode_options *
 int rn_command(struct rdmanode *object, unsigned long command, void *args);
 int rn_why_ended(struct rdmanode *object);
 int rn_name(struct rdmanode_name *name, const char *text, struct rdmanode_result *result);
+int64_t rn_now_ms(void);
 struct rn_deadline rn_deadline(int timeout_ms);
 int rn_left(const struct rn_deadline *deadline);
 int rn_poll(struct rdmanode *object, short events, const struct rn_deadline *deadline);
@@ -154,8 +155,6 @@ int rn_connect_direct(struct rdmanode **connection, struct rdmanode *channel,
 		      int (*prepare)(struct rdmanode *object,
 				     const struct rdmanode_options *options),
 		      const struct rdmanode_options *options, int timeout_ms);
-void rn_plan_connect(struct rn_connection *connection, const struct rdmanode_options *options,
-		     int timeout_ms);
 void rn_connection_abort(struct rdmanode *object, int err);
 void rn_connection_stop(struct rdmanode *object);
 void rn_connection_free(struct rdmanode *object);
@@ -189,7 +188,7 @@ int rn_mesh_attach(struct rdmanode *object, const struct rdmanode_options *optio
 void rn_mesh_collected(struct rn_mesh *mesh);
 void rn_mesh_stop(struct rn_mesh *mesh);
 void rn_mesh_free(struct rn_mesh *mesh);
-void rn_pairing_offered(struct rdmanode *object);
+int rn_pairing_apply_steps(struct rdmanode *object);
 void rn_pairing_stop(struct rdmanode *object);
 void rn_pairing_free(struct rdmanode *object);
 

@@ -188,7 +188,7 @@ int rn_name(struct rdmanode_name *name, const char *text, struct rdmanode_result
 	return 0;
 }
 
-static int64_t now_ms(void)
+int64_t rn_now_ms(void)
 {
 	struct timespec now;
 
@@ -199,7 +199,7 @@ static int64_t now_ms(void)
 
 struct rn_deadline rn_deadline(int timeout_ms)
 {
-	return (struct rn_deadline){ timeout_ms, timeout_ms > 0 ? now_ms() : 0 };
+	return (struct rn_deadline){ timeout_ms, timeout_ms > 0 ? rn_now_ms() : 0 };
 }
 
 int rn_left(const struct rn_deadline *deadline)
@@ -208,7 +208,7 @@ int rn_left(const struct rn_deadline *deadline)
 
 	if (deadline->timeout_ms <= 0)
 		return deadline->timeout_ms;
-	spent = now_ms() - deadline->start_ms;
+	spent = rn_now_ms() - deadline->start_ms;
 	return spent < deadline->timeout_ms ? deadline->timeout_ms - (int)spent : 0;
 }
 

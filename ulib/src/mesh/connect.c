@@ -1,275 +1,184 @@
 // SPDX-License-Identifier: MIT
-/* QP connections between ranks. All start at once and none blocks, so no order can deadlock. */
-#include <poll.h>
-#include <stdlib.h>
-#include <sys/epoll.h>
-#include <unistd.h>
-
+/* QP connections between ranks: all are made, then all are offered, and then driven together. */
 #include "mesh.h"
 
-#define BATCH 64
+/* That the timeout leaves room for. */
+#define MIN_ROUNDS 8
 
-typedef int (*stage_fn)(struct rdmanode *object);
+/* One call of rdmanode_mesh_connect(). */
+struct call {
+	struct rdmanode **connections;
+	struct rdmanode *mesh;
+	const uint32_t *ranks;
+	size_t count;
+	const struct rdmanode_options *options;
+	struct rn_deadline deadline;
+	int64_t begun_ms;
+	struct rdmanode_cmd_member rail;
+	struct rdmanode *culprit; /* explains a failure */
+};
 
-/* Before anyone hears that the mesh has ended, no rank may have a way into our memory. */
-void rn_mesh_stop(struct rn_mesh *mesh)
+static uint32_t rank_at(const struct call *call, size_t index)
 {
-	struct rn_pairing *pairing;
-
-	if (!mesh)
-		return;
-	pthread_mutex_lock(&mesh->lock);
-	mesh->fd = -1;
-	LIST_FOREACH(pairing, &mesh->pairings, node)
-	{
-		if (pairing->qp)
-			rn_qp_stop(pairing->qp);
-		pairing->qp = NULL;
-	}
-	pthread_mutex_unlock(&mesh->lock);
+	return call->ranks ? call->ranks[index] : index;
 }
 
-/* The end of a connection may be the first that the program hears of its mesh's. */
-void rn_pairing_stop(struct rdmanode *object)
+static int check(const struct call *call)
 {
-	struct rn_mesh *mesh = object->parent->mesh;
-	bool ended;
+	const struct rdmanode_options *options = call->options;
+	uint32_t size = rdmanode_size(call->mesh);
 
-	pthread_mutex_lock(&mesh->lock);
-	ended = poll(&(struct pollfd){ .fd = mesh->fd }, 1, 0) > 0;
-	pthread_mutex_unlock(&mesh->lock);
-	if (ended)
-		rn_mesh_stop(mesh);
+	if (!size)
+		return -EBADFD;
+	if (!call->ranks && call->count != size)
+		return rn_fail(options->result, -EINVAL, "with no list, the count must be %u",
+			       size);
+	for (size_t i = 0; i < call->count; i++)
+		if (rank_at(call, i) >= size)
+			return rn_fail(options->result, -ERANGE,
+				       "rank %u is out of range: the size is %u", rank_at(call, i),
+				       size);
+	if (options->rail >= RDMANODE_MAX_RAILS)
+		return rn_fail(options->result, -ERANGE, "rails are from 0 to %u",
+			       RDMANODE_MAX_RAILS - 1);
+	if (options->verbs.qp &&
+	    (call->count != 1 || rank_at(call, 0) == rdmanode_rank(call->mesh)))
+		return rn_fail(options->result, -EINVAL, "a QP of yours serves one other rank");
+	if (options->data_len > RDMANODE_MAX_DIRECT_DATA)
+		return rn_fail(options->result, -EMSGSIZE,
+			       "too much private data: the limit is %u bytes",
+			       RDMANODE_MAX_DIRECT_DATA);
+	return rn_check_tuning(options);
 }
 
-/* The connection is about to name its QP to the peer. */
-void rn_pairing_offered(struct rdmanode *object)
+static int lacks_rail(const struct call *call, uint32_t rank)
 {
-	struct rn_mesh *mesh = object->parent->mesh;
-
-	pthread_mutex_lock(&mesh->lock);
-	object->connection->pairing->qp = object->connection->qp;
-	pthread_mutex_unlock(&mesh->lock);
+	return rn_fail(call->options->result, -ENXIO, "rank %u has no rail %u", rank,
+		       call->options->rail);
 }
 
-void rn_pairing_free(struct rdmanode *object)
+/* There the kernel starts the QP, which must have left RESET, before the first event. */
+static int prepare_for_iwarp(struct rn_connection *connection, uint32_t port)
 {
-	struct rn_pairing *pairing = object->connection->pairing;
-	struct rn_mesh *mesh = object->parent->mesh;
-
-	rdmanode_close(object->connection->twin);
-	pthread_mutex_lock(&mesh->lock);
-	LIST_REMOVE(pairing, node);
-	pthread_mutex_unlock(&mesh->lock);
-	free(pairing);
-}
-
-static int tie(struct rdmanode *object, struct rdmanode *mesh)
-{
-	struct rn_pairing *pairing = calloc(1, sizeof(*pairing));
-
-	if (!pairing)
-		return -ENOMEM;
-	object->connection->pairing = pairing;
-	object->parent = mesh;
-	__atomic_add_fetch(&mesh->children, 1, __ATOMIC_RELAXED);
-	pthread_mutex_lock(&mesh->mesh->lock);
-	LIST_INSERT_HEAD(&mesh->mesh->pairings, pairing, node);
-	pthread_mutex_unlock(&mesh->mesh->lock);
-	return 0;
-}
-
-static int start(struct rdmanode **object, struct rdmanode *mesh, uint32_t rank, uint32_t flags,
-		 const struct rdmanode_options *options, int timeout_ms)
-{
-	struct rdmanode_cmd_pair args = {
-		.flags = flags | RDMANODE_FD_NONBLOCK,
-		.timeout_ms = timeout_ms,
-		.rank = rank,
-		.rail = options->rail,
-		.tuning = options->tuning,
+	connection->steps[0] = (struct ib_uverbs_qp_attr){
+		.qp_attr_mask = IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+		.qp_state = IBV_QPS_INIT,
+		.port_num = port,
 	};
-	int err, fd = rn_command(mesh, RDMANODE_CMD_PAIR, &args);
+	connection->nr_steps = 1;
+	return rn_qp_apply_steps(connection);
+}
 
-	if (fd == -ENXIO)
-		rn_fail(options->result, fd, "rank %u, or this one, has no rail %u", rank,
-			options->rail);
-	if (fd < 0)
-		return fd;
-	err = rn_wrap(object, fd, RDMANODE_CONNECTION, options);
-	err = err ?: rn_connection_attach(*object, mesh, options);
-	err = err ?: tie(*object, mesh);
+/* A connection with its QP, and as yet no descriptor. */
+static int make(const struct call *call, struct rdmanode **object,
+		const struct rdmanode_options *options)
+{
+	int err = rn_wrap(object, -1, RDMANODE_CONNECTION, options);
+
+	err = err ?: rn_connection_attach(*object, call->mesh, options);
 	if (err)
 		return err;
-	rn_plan_connect((*object)->connection, options, timeout_ms);
 	(*object)->nonblocking = true;
-	(*object)->more = flags & RDMANODE_CMD_MORE;
+	(*object)->connection->device = call->rail.device;
+	/* Until it is offered, a QP of the caller's is left as it is. */
+	(*object)->connection->stopped = true;
+	err = rn_qp_create(*object);
+	if (!err && rn_is_iwarp(rdmanode_context(*object)))
+		err = prepare_for_iwarp((*object)->connection, call->rail.port);
+	return err ?: rn_pairing_tie(*object, call->mesh);
+}
+
+static int make_twin(const struct call *call, struct rn_connection *near)
+{
+	struct rdmanode_options far = *call->options;
+
+	far.verbs.send_cq = near->qp->send_cq;
+	far.verbs.recv_cq = near->qp->recv_cq;
+	return make(call, &near->twin, &far);
+}
+
+/* Before any rank hears of them, so that a failure here leaves the counts in step. */
+static int make_all(struct call *call)
+{
+	uint32_t own = rdmanode_rank(call->mesh);
+	int err = rn_own_rail(call->mesh, call->options->rail, &call->rail);
+
+	if (err == -ENXIO)
+		return lacks_rail(call, own);
+	for (size_t i = 0; i < call->count && !err; i++) {
+		err = make(call, &call->connections[i], call->options);
+		if (!err && rank_at(call, i) == own)
+			err = make_twin(call, call->connections[i]->connection);
+		if (err && call->connections[i])
+			call->culprit = call->connections[i];
+	}
+	return err;
+}
+
+static int offer(const struct call *call, struct rdmanode *object, uint32_t rank, uint32_t flags)
+{
+	const struct ibv_qp *qp = rdmanode_qp(object);
+	struct rdmanode_cmd_pair args = {
+		.flags = flags | RDMANODE_FD_NONBLOCK | (qp->srq ? RDMANODE_OFFER_SRQ : 0),
+		.timeout_ms = rn_left(&call->deadline),
+		.qp_num = qp->qp_num,
+		.data_len = call->options->data_len,
+		.data = (uintptr_t)call->options->data,
+		.rank = rank,
+		.rail = call->options->rail,
+		.tuning = call->options->tuning,
+	};
+	int fd = rn_command(call->mesh, RDMANODE_CMD_PAIR, &args);
+
+	if (fd < 0)
+		return fd == -ENXIO ? lacks_rail(call, rank) : fd;
+	object->fd = fd;
+	object->connection->stopped = false;
+	object->more = flags & RDMANODE_CMD_MORE;
 	return 0;
 }
 
 /* No other process has a part in this, so it is taken at once as far as its last event. */
-static int start_to_self(struct rdmanode **object, struct rdmanode *mesh,
-			 const struct rdmanode_options *options, int timeout_ms)
+static int offer_to_self(struct call *call, struct rdmanode *object, uint32_t rank)
 {
-	struct rdmanode_options far = *options;
-	struct rdmanode **twin;
-	int err = start(object, mesh, mesh->mesh->rank, 0, options, timeout_ms);
+	struct rdmanode *ends[] = { object, object->connection->twin };
+	int err = offer(call, ends[0], rank, 0) ?: offer(call, ends[1], rank, RDMANODE_PAIR_FAR);
 
-	err = err ?: rn_await(*object, RDMANODE_RESOLVED, NULL);
-	if (err)
-		return err;
-	twin = &(*object)->connection->twin;
-	far.verbs.send_cq = rdmanode_qp(*object)->send_cq;
-	far.verbs.recv_cq = rdmanode_qp(*object)->recv_cq;
-	err = start(twin, mesh, mesh->mesh->rank, RDMANODE_PAIR_FAR, &far, timeout_ms);
-	err = err ?: rn_await(*twin, RDMANODE_REQUEST, NULL);
-	err = err ?: rn_await(*object, RDMANODE_ACCEPTED, NULL);
-	return err ?: rn_await(*twin, RDMANODE_ESTABLISHED, NULL);
+	err = err ?: rn_drive(ends, 2, RDMANODE_ACCEPTED, 0, &call->culprit);
+	return err ?: rn_drive(ends + 1, 1, RDMANODE_ESTABLISHED, 0, &call->culprit);
 }
 
-/*
- * In one run, while the other ranks are being reached. A QP that fails here, or turns out to be
- * on the wrong device, is made at its connection's first event; so the caller may not see it yet.
- */
-static void make_qps(struct rdmanode **connections, size_t count, struct rdmanode *mesh,
-		     uint32_t rail)
+static int offer_all(struct call *call)
 {
-	struct rdmanode_cmd_member own = {
-		.flags = RDMANODE_MEMBER_DEVICE,
-		.rank = RDMANODE_NO_RANK,
-		.rail = rail,
-	};
-	int err = rdmanode_flush(mesh) ?: rn_command(mesh, RDMANODE_CMD_MEMBER, &own);
+	int err = 0;
 
-	for (size_t i = 0; i < count && !err; i++) {
-		struct rn_connection *connection = connections[i]->connection;
+	for (size_t i = 0; i < call->count && !err; i++) {
+		struct rdmanode *object = call->connections[i];
 
-		if (connection->qp || connection->given.qp)
-			continue;
-		connection->device = own.device;
-		err = rn_qp_create(connections[i]);
+		err = object->connection->twin ?
+			      offer_to_self(call, object, rank_at(call, i)) :
+			      offer(call, object, rank_at(call, i), RDMANODE_CMD_MORE);
 	}
-}
-
-static bool is_established(const struct rdmanode *object)
-{
-	return object->connection->heard == RDMANODE_ESTABLISHED;
-}
-
-static int take_event(struct rdmanode *object)
-{
-	uint64_t buffer[RDMANODE_EVENT_SIZE / sizeof(uint64_t)];
-	struct rdmanode_event event;
-	int err;
-
-	object->connection->batched = true;
-	err = rdmanode_next(object, &event, buffer, sizeof(buffer), 0);
-	object->connection->batched = false;
-	return err ?: event.type == RDMANODE_END ? event.error ?: -ECONNRESET : 0;
-}
-
-/* Each stage for all of them in turn, which keeps its code in the caches. */
-static int advance(struct rdmanode **objects, int count, struct rdmanode **culprit)
-{
-	static const stage_fn stages[] = {
-		take_event,
-		rn_connection_take_steps,
-		rn_connection_proceed,
-	};
-
-	for (size_t stage = 0; stage < sizeof(stages) / sizeof(*stages); stage++) {
-		for (int i = 0; i < count; i++) {
-			int err = stages[stage](objects[i]);
-
-			if (err) {
-				*culprit = objects[i];
-				return err;
-			}
-		}
-	}
-	return 0;
-}
-
-/* Each connection has its deadline in the kernel. One that fails is left in @culprit. */
-static int drive(int epoll, struct rdmanode *mesh, size_t count, struct rdmanode **culprit)
-{
-	struct epoll_event ready[BATCH];
-	struct rdmanode *due[BATCH];
-
-	while (count) {
-		int got, nr_due = 0, err = rdmanode_flush(mesh);
-
-		if (err)
-			return err;
-		got = epoll_wait(epoll, ready, BATCH, -1);
-		if (got < 0 && errno != EINTR)
-			return -errno;
-		for (int i = 0; i < got; i++) {
-			struct rdmanode *object = ready[i].data.ptr;
-
-			/* The end of one that is established is for the caller to read. */
-			if (!is_established(object))
-				due[nr_due++] = object;
-			else if (epoll_ctl(epoll, EPOLL_CTL_DEL, object->fd, NULL))
-				return -errno;
-		}
-		err = advance(due, nr_due, culprit);
-		if (err)
-			return err;
-		for (int i = 0; i < nr_due; i++)
-			count -= is_established(due[i]);
-	}
-	return 0;
-}
-
-static int await_all(struct rdmanode **connections, size_t count, struct rdmanode *mesh,
-		     struct rdmanode **culprit)
-{
-	int epoll = epoll_create1(EPOLL_CLOEXEC), err = 0;
-
-	if (epoll < 0)
-		return -errno;
-	for (size_t i = 0; i < count && !err; i++)
-		if (epoll_ctl(epoll, EPOLL_CTL_ADD, connections[i]->fd,
-			      &(struct epoll_event){ EPOLLIN, { connections[i] } }))
-			err = -errno;
-	err = err ?: drive(epoll, mesh, count, culprit);
-	close(epoll);
 	return err;
 }
 
-static int check(const struct rdmanode *mesh, const uint32_t *ranks, size_t count,
-		 const struct rdmanode_options *options)
+/* The other ranks need about as long to make their QPs as this one did. */
+static int patience_ms(const struct call *call)
 {
-	uint32_t size = rdmanode_size(mesh);
+	int spent = (int)(rn_now_ms() - call->begun_ms), left = rn_left(&call->deadline);
 
-	if (!size)
-		return -EBADFD;
-	if (!ranks && count != size)
-		return rn_fail(options->result, -EINVAL, "with no list, the count must be %u",
-			       size);
-	for (size_t i = 0; ranks && i < count; i++)
-		if (ranks[i] >= size)
-			return rn_fail(options->result, -ERANGE,
-				       "rank %u is out of range: the size is %u", ranks[i], size);
-	if (options->rail >= RDMANODE_MAX_RAILS)
-		return rn_fail(options->result, -ERANGE, "rails are from 0 to %u",
-			       RDMANODE_MAX_RAILS - 1);
-	if (options->verbs.qp && (count != 1 || !ranks || *ranks == rdmanode_rank(mesh)))
-		return rn_fail(options->result, -EINVAL, "a QP of yours serves one other rank");
-	return rn_check_tuning(options);
+	return left >= 0 && left / MIN_ROUNDS < spent ? left / MIN_ROUNDS : spent;
 }
 
-/* A timeout names every rank that had not come. */
-static void explain(struct rdmanode **connections, const uint32_t *ranks, size_t count,
-		    struct rdmanode_result *result)
+/* A timeout names every rank that had not come as far as the culprit should have. */
+static void name_missing(const struct call *call, struct rdmanode_result *result)
 {
 	struct rdmanode_missing *missing = &result->missing;
 	bool absent[RDMANODE_MAX_RANKS] = {};
 
-	for (size_t i = 0; i < count; i++)
-		if (connections[i] && !is_established(connections[i]))
-			absent[ranks ? ranks[i] : i] = true;
+	for (size_t i = 0; i < call->count; i++)
+		if (call->connections[i]->connection->heard <= call->culprit->connection->heard)
+			absent[rank_at(call, i)] = true;
 	for (uint32_t rank = 0; rank < RDMANODE_MAX_RANKS; rank++) {
 		if (absent[rank] && missing->count < RDMANODE_MAX_MISSING)
 			missing->ranks[missing->count] = rank;
@@ -282,42 +191,42 @@ int rdmanode_mesh_connect(struct rdmanode **connections, struct rdmanode *mesh,
 			  const uint32_t *ranks, size_t count,
 			  const struct rdmanode_options *options, int timeout_ms)
 {
-	struct rdmanode *culprit = mesh;
-	uint32_t more;
-	bool waits;
+	struct call call = {
+		.connections = connections,
+		.mesh = mesh,
+		.ranks = ranks,
+		.count = count,
+		.options = rn_options(options),
+		.deadline = rn_deadline(timeout_ms),
+		.begun_ms = rn_now_ms(),
+		.culprit = mesh,
+	};
+	struct rdmanode_result *result = call.options->result;
+	bool waits = !(call.options->flags & RDMANODE_NONBLOCK);
+	bool holds = !waits && call.options->flags & RDMANODE_MORE;
 	int err;
 
-	options = rn_options(options);
-	waits = !(options->flags & RDMANODE_NONBLOCK);
-	more = waits || options->flags & RDMANODE_MORE ? RDMANODE_CMD_MORE : 0;
 	for (size_t i = 0; i < count; i++)
 		connections[i] = NULL;
-	err = check(mesh, ranks, count, options);
-	for (size_t i = 0; i < count && !err; i++) {
-		uint32_t rank = ranks ? ranks[i] : i;
+	err = check(&call) ?: make_all(&call) ?: offer_all(&call);
+	if (!err && !holds)
+		err = rdmanode_flush(mesh);
+	if (!err && waits)
+		err = rn_drive(connections, count, RDMANODE_ESTABLISHED, patience_ms(&call),
+			       &call.culprit);
 
-		err = rank == mesh->mesh->rank ?
-			      start_to_self(&connections[i], mesh, options, timeout_ms) :
-			      start(&connections[i], mesh, rank, more, options, timeout_ms);
-		if (err && connections[i])
-			culprit = connections[i];
-	}
-	if (!err && waits) {
-		make_qps(connections, count, mesh, options->rail);
-		err = await_all(connections, count, mesh, &culprit);
-	}
-
-	if (err && options->result && !options->result->text[0]) {
-		rdmanode_explain(culprit, err, options->result);
-		if (err == -ETIMEDOUT)
-			explain(connections, ranks, count, options->result);
+	if (err && result && !result->text[0]) {
+		rdmanode_explain(call.culprit, err, result);
+		if (err == -ETIMEDOUT && call.culprit != mesh && call.culprit->fd >= 0)
+			name_missing(&call, result);
 	}
 	for (size_t i = 0; i < count; i++) {
 		if (err) {
 			rdmanode_close(connections[i]);
 			connections[i] = NULL;
-		} else if (waits) {
-			connections[i]->nonblocking = false;
+		} else {
+			connections[i]->nonblocking = !waits;
+			connections[i]->more = holds ? RDMANODE_CMD_MORE : 0;
 		}
 	}
 	return err;

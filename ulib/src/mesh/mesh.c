@@ -25,7 +25,7 @@ int rn_mesh_attach(struct rdmanode *object, const struct rdmanode_options *optio
 	object->mesh->size = args.size;
 	object->mesh->lazy = options->flags & RDMANODE_LAZY;
 	object->mesh->deadline_ms = options->barrier_timeout_ms ?: DEADLINE_MS;
-	pthread_mutex_init(&object->mesh->lock, NULL);
+	pthread_rwlock_init(&object->mesh->lock, NULL);
 	return rn_devices_share(NULL, &object->devices);
 }
 
@@ -34,7 +34,7 @@ void rn_mesh_free(struct rn_mesh *mesh)
 {
 	if (!mesh)
 		return;
-	pthread_mutex_destroy(&mesh->lock);
+	pthread_rwlock_destroy(&mesh->lock);
 	tdestroy(mesh->sublists, free);
 	free(mesh);
 }
@@ -100,17 +100,24 @@ int rdmanode_rails(struct rdmanode *mesh, uint32_t rank, struct rdmanode_addr *r
 	return err ?: count;
 }
 
-struct ibv_pd *rdmanode_rail_pd(const struct rdmanode *mesh, uint32_t rail)
+/* Fills in the device and port of one of this rank's rails. */
+int rn_own_rail(const struct rdmanode *mesh, uint32_t rail, struct rdmanode_cmd_member *own)
 {
-	struct rdmanode_cmd_member args = {
+	*own = (struct rdmanode_cmd_member){
 		.flags = RDMANODE_MEMBER_DEVICE,
 		.rank = RDMANODE_NO_RANK,
 		.rail = rail,
 	};
-	struct ibv_pd *pd = NULL;
-	int err = rn_command((struct rdmanode *)mesh, RDMANODE_CMD_MEMBER, &args);
+	return rn_command((struct rdmanode *)mesh, RDMANODE_CMD_MEMBER, own);
+}
 
-	errno = -(err ?: rn_devices_pd(mesh->devices, args.device, &pd));
+struct ibv_pd *rdmanode_rail_pd(const struct rdmanode *mesh, uint32_t rail)
+{
+	struct rdmanode_cmd_member own;
+	struct ibv_pd *pd = NULL;
+	int err = rn_own_rail(mesh, rail, &own);
+
+	errno = -(err ?: rn_devices_pd(mesh->devices, own.device, &pd));
 	return pd;
 }
 

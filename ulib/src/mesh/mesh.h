@@ -31,11 +31,15 @@ struct rn_mesh {
 	void *sublists; /* a tsearch() tree */
 
 	/* Its connections may belong to other threads. */
-	pthread_mutex_t lock;
+	pthread_rwlock_t lock;
 	int fd; /* -1 once it is stopped, which comes before the close */
 	LIST_HEAD(rn_pairings, rn_pairing) pairings;
 };
 
+int rn_pairing_tie(struct rdmanode *object, struct rdmanode *mesh);
+int rn_own_rail(const struct rdmanode *mesh, uint32_t rail, struct rdmanode_cmd_member *own);
+int rn_drive(struct rdmanode **connections, size_t count, enum rdmanode_record_type goal,
+	     int patience_ms, struct rdmanode **culprit);
 int rn_mesh_create(struct rdmanode **mesh, uint32_t rank, uint32_t size,
 		   const struct rdmanode_options *options);
 int rn_choose_rails(struct rdmanode_addr *rails, const struct rdmanode_addr *root,
