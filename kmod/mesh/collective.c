@@ -2,6 +2,9 @@
 /*
  * Barrier, allgather and broadcast. Tokens go up the tree with what the ranks give, and a release
  * comes down with the result. None of it wakes a process before the end.
+ *
+ * A barrier has no result, so rank 0 releases its last child ahead of that child's token. The two
+ * then cross, and the last ranks to arrive are spared a round trip.
  */
 #include "base/module.h"
 #include "mesh/mesh.h"
@@ -21,6 +24,19 @@ static u32 givers(const struct rn_mesh *mesh)
 	default:
 		return 0;
 	}
+}
+
+static bool is_barrier(const struct rn_call *call)
+{
+	return call->phase == cpu_to_le32(RDMANODE_PHASE_BARRIER);
+}
+
+static struct rn_call call_of(struct rn_record *message)
+{
+	struct rn_call call;
+
+	rn_record_get(message, offsetof(struct rn_control, call), &call, sizeof(call));
+	return call;
 }
 
 static u32 result_len(const struct rn_mesh *mesh)
@@ -63,23 +79,32 @@ int rn_collective_enter(struct rn_mesh *mesh, enum rdmanode_phase phase,
 	return 0;
 }
 
+static int release(struct rn_mesh *mesh, struct rn_branch *child, const void *result)
+{
+	if (child->released)
+		return 0;
+	child->released = true;
+	return rn_tree_send(child, RN_CONTROL_RELEASE, &mesh->call, result, result_len(mesh));
+}
+
 /* The releases have been accepted by their channels before the event is there to be read. */
 static int finish(struct rn_mesh *mesh, const void *result)
 {
 	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++) {
-		int err = rn_tree_send(child, RN_CONTROL_RELEASE, &mesh->call, result,
-				       result_len(mesh));
+		int err = release(mesh, child, result);
 
 		if (err)
 			return err;
 		rn_record_free(child->token);
 		child->token = NULL;
+		child->released = false;
 	}
 	if (mesh->state == RN_MESH_MEETING && !mesh->rank)
 		rn_root_close_joins(mesh);
 
 	mesh->sequence++;
 	mesh->passed = false;
+	mesh->parent.released = false;
 	mesh->roll.called = false;
 	rn_alarm_clear(mesh, RN_ALARM_WARNING);
 	rn_alarm_clear(mesh, RN_ALARM_CUTOFF);
@@ -97,20 +122,37 @@ int rn_collective_token(struct rn_branch *child, struct rn_record *token)
 	if (child->token || child->answered)
 		return -EPROTO;
 	child->token = token;
+	/* It has gone on, and its next message may be here already. */
+	if (child->released)
+		rn_collective_advance(child->edge->mesh);
 	return 0;
 }
 
-int rn_collective_release(struct rn_mesh *mesh, struct rn_record *release)
+/* If this rank has entered something else, the root will find that out. */
+static int finish_barrier(struct rn_mesh *mesh)
 {
+	return mesh->passed && mesh->parent.released && is_barrier(&mesh->call) ?
+		       finish(mesh, NULL) :
+		       0;
+}
+
+int rn_collective_release(struct rn_mesh *mesh, struct rn_record *message)
+{
+	struct rn_call call = call_of(message);
 	void *result;
 	int err;
 
-	if (!mesh->passed || body_len(release) != result_len(mesh))
+	if (mesh->parent.released)
+		return -EPROTO;
+	mesh->parent.released = true;
+	if (is_barrier(&call))
+		return finish_barrier(mesh);
+	if (!mesh->passed || body_len(message) != result_len(mesh))
 		return -EPROTO;
 	result = make_buffer(mesh, result_len(mesh));
 	if (!result)
 		return -ENOMEM;
-	rn_record_get(release, sizeof(struct rn_control), result, result_len(mesh));
+	rn_record_get(message, sizeof(struct rn_control), result, result_len(mesh));
 	err = finish(mesh, result);
 	kvfree(result);
 	return err;
@@ -179,7 +221,7 @@ static bool has_entered(struct rn_mesh *mesh, const struct rn_branch *child)
 			rn_mesh_fail(mesh, -ESHUTDOWN, child->rank);
 		return false;
 	}
-	rn_record_get(child->token, offsetof(struct rn_control, call), &call, sizeof(call));
+	call = call_of(child->token);
 	if (!memcmp(&call, &mesh->call, sizeof(call)))
 		return true;
 	rn_mesh_fail(mesh, -ERANGE, child->rank);
@@ -189,15 +231,23 @@ static bool has_entered(struct rn_mesh *mesh, const struct rn_branch *child)
 void rn_collective_advance(struct rn_mesh *mesh)
 {
 	bool ready = !mesh->passed && !mesh->roll.answered && (!mesh->rank || mesh->parent.edge);
-	int err;
+	struct rn_branch *last = NULL;
+	int awaited = 0, err = 0;
 
 	if (mesh->parent.left) {
 		rn_mesh_fail(mesh, -ESHUTDOWN, mesh->parent.rank);
 		return;
 	}
-	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++)
-		ready &= has_entered(mesh, child);
-	err = ready ? pass_up(mesh) : 0;
+	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++) {
+		if (!has_entered(mesh, child)) {
+			last = child;
+			awaited++;
+		}
+	}
+	if (ready && !awaited)
+		err = pass_up(mesh) ?: finish_barrier(mesh);
+	else if (ready && awaited == 1 && !mesh->rank && is_barrier(&mesh->call))
+		err = release(mesh, last, NULL);
 	if (err)
 		rn_mesh_fail(mesh, err, err == -ENOMEM ? mesh->rank : RDMANODE_NO_RANK);
 }

@@ -93,6 +93,7 @@ struct rn_branch {
 	struct rn_record *token; /* from a child, for the collective that is next to complete */
 	u32 rank;
 	bool left;
+	bool released; /* from that collective: a child by us, or we by the parent */
 	bool answered; /* the roll call */
 };
 
@@ -269,7 +270,7 @@ void rn_rail_free_all(struct rn_mesh *mesh);
 int rn_collective_enter(struct rn_mesh *mesh, enum rdmanode_phase phase,
 			const struct rdmanode_cmd_collect *args, void *gift);
 int rn_collective_token(struct rn_branch *child, struct rn_record *token);
-int rn_collective_release(struct rn_mesh *mesh, struct rn_record *release);
+int rn_collective_release(struct rn_mesh *mesh, struct rn_record *message);
 void rn_collective_advance(struct rn_mesh *mesh);
 
 /* roll.c: who is missing. */
