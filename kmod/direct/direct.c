@@ -104,7 +104,15 @@ static int nudge(struct rn_cm *cm)
 
 static int connect(struct rn_cm *cm)
 {
-	return send_offer(direct_of(cm));
+	int err;
+
+	if (!cm->mutual || cm->more)
+		return send_offer(direct_of(cm));
+	/* Offers that were made ahead fall due in bursts. */
+	cm->more = true;
+	err = send_offer(direct_of(cm));
+	rn_trunk_flush_soon();
+	return err;
 }
 
 static int accept(struct rn_cm *cm)

@@ -119,7 +119,7 @@ void rn_mesh_advance(struct rn_mesh *mesh)
 	if (mesh->state == RN_MESH_CONNECTING && !mesh->opening)
 		rn_mesh_move(mesh, RN_MESH_MEETING);
 	if (mesh->unflushed)
-		rn_trunk_flush_held();
+		rn_trunk_flush_soon();
 	mesh->unflushed = false;
 	if (mesh->state == RN_MESH_MEETING || mesh->state == RN_MESH_COLLECTING)
 		rn_collective_advance(mesh);

@@ -360,6 +360,19 @@ void rn_trunk_flush_held(void)
 	}
 }
 
+static void run_flush(struct work_struct *work)
+{
+	rn_trunk_flush_held();
+}
+
+/* The same, behind the work that is queued already: one buffer may have caused much of it. */
+void rn_trunk_flush_soon(void)
+{
+	static DECLARE_WORK(flush, run_flush);
+
+	queue_work(rn_wq, &flush);
+}
+
 /* Lets lingering channels deliver, then waits for every trunk to go. */
 void rn_trunk_exit(void)
 {

@@ -115,6 +115,7 @@ void rn_trunk_use_link(struct rn_trunk *trunk, struct rn_link *link);
 void rn_trunk_abandon(struct rn_trunk *trunk, int err);
 void rn_trunk_hold(struct rn_trunk *trunk);
 void rn_trunk_flush_held(void);
+void rn_trunk_flush_soon(void);
 void rn_trunk_put(struct rn_trunk *trunk);
 void rn_trunk_exit(void);
 

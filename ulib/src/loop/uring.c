@@ -151,8 +151,12 @@ static int await(struct rn_poller *base, int timeout_ms)
 static int read_all(struct rn_poller *base, struct rn_read *reads, unsigned int count)
 {
 	struct poller *poller = poller_of(base);
-	int err = io_uring_sq_space_left(&poller->ring) < count ? submit(poller) : 0;
+	int err;
 
+	/* The ring pays for itself from two on. */
+	if (count == 1)
+		return poller->holders->read(poller->holders, reads, count);
+	err = io_uring_sq_space_left(&poller->ring) < count ? submit(poller) : 0;
 	if (err)
 		return err;
 	for (struct rn_read *at = reads; at < reads + count; at++) {

@@ -46,8 +46,12 @@ static int collect(struct rdmanode *mesh, uint32_t from, const void *data, size_
 		.size = call.len * (from == RDMANODE_NO_RANK ? rdmanode_size(mesh) : 1),
 		.body = (uintptr_t)result,
 	};
-	int err = mesh->mesh ? enter(mesh, call) ?: rn_wait(mesh, &wait) : -EBADFD;
+	int err = mesh->mesh ? enter(mesh, call) : -EBADFD;
 
+	/* Its event is the loop's to read. */
+	if (!err && !timeout_ms && mesh->watch)
+		return -EAGAIN;
+	err = err ?: rn_wait(mesh, &wait);
 	if (err)
 		return err;
 	mesh->mesh->entered = false;
