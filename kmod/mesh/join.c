@@ -86,7 +86,7 @@ void rn_join_find_table(struct rn_mesh *mesh)
 {
 	u8 id[RN_MAC_SIZE];
 
-	if (!rn_auth_derive(mesh, "table", 0, id))
+	if (!mesh->table && !rn_auth_derive(mesh, "table", 0, id))
 		mesh->table = rn_table_find(mesh->owner, id, mesh->size);
 }
 
@@ -106,8 +106,10 @@ int rn_join_take_table(struct rn_mesh *mesh, struct rn_record *message)
 	u32 count = min(mesh->size - mesh->join.present, TABLE_PART);
 	u32 len = count * sizeof(struct rn_member);
 
-	if (mesh->state != RN_MESH_JOINING || (mesh->table && mesh->table->places) ||
-	    message->head.len != sizeof(struct rn_control) + len)
+	/* It may come from the root and by the tree. */
+	if (mesh->table && mesh->table->places)
+		return 0;
+	if (mesh->state != RN_MESH_JOINING || message->head.len != sizeof(struct rn_control) + len)
 		return -EPROTO;
 	mesh->table = mesh->table ?: rn_table_create(mesh->owner, mesh->size);
 	if (!mesh->table)

@@ -184,6 +184,8 @@ void rn_edge_message(struct rn_edge *edge, struct rn_record *message)
 
 	if (edge->state == RN_EDGE_ANSWERED)
 		rn_root_confirmed(edge, message);
+	else if (edge->kind == RN_EDGE_JOIN && edge->outgoing)
+		ret = rn_join_take_table(edge->mesh, message);
 	else
 		ret = tree_message(edge, message);
 	if (ret <= 0)

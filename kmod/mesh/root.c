@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The second way in, as rank 0 sees it: it admits each rank once, and makes the table. */
 #include <linux/random.h>
+#include <linux/sizes.h>
 
 #include "base/addr.h"
 #include "mesh/mesh.h"
+
+/* Of a join's channel. A rank that has yet to prove itself may send as much. */
+#define JOIN_MESSAGE SZ_64K
 
 static int request(struct rn_server *server, struct rn_channel *channel, const void *data, u32 len)
 {
@@ -24,8 +28,7 @@ int rn_root_listen(struct rn_mesh *mesh)
 	mesh->join.wrong_key_rank = RDMANODE_NO_RANK;
 	server->owner = mesh->owner;
 	server->request = request;
-	return rn_terms_make(&server->terms, sizeof(struct rn_confirm), 1) ?:
-		       rn_server_register(server);
+	return rn_terms_make(&server->terms, JOIN_MESSAGE, 1) ?: rn_server_register(server);
 }
 
 static bool is_join(const struct rn_edge *edge)
@@ -64,6 +67,21 @@ static void fill_in_routes(struct rn_mesh *mesh)
 	}
 }
 
+/* Our children on other hosts can start before the tree, and perhaps its trunk, has reached them. */
+static int send_table_ahead(struct rn_mesh *mesh)
+{
+	size_t len = sizeof(struct rn_control) + mesh->size * sizeof(struct rn_member);
+	struct rn_edge *edge;
+	int err = 0;
+
+	list_for_each_entry(edge, &mesh->edges, node)
+		if (!err && is_join(edge) && !mesh->table->places[edge->rank].parent &&
+		    !rn_table_same_host(mesh->table, 0, edge->rank) &&
+		    len <= edge->channel->terms.max_message)
+			err = rn_join_pass_table(&(struct rn_branch){ .edge = edge });
+	return err;
+}
+
 void rn_root_admit(struct rn_mesh *mesh, u32 rank, const struct rn_member *member)
 {
 	int err;
@@ -74,7 +92,7 @@ void rn_root_admit(struct rn_mesh *mesh, u32 rank, const struct rn_member *membe
 	/* Frees the job's name for its next run. */
 	rn_server_unregister(&mesh->join.server);
 	fill_in_routes(mesh);
-	err = rn_mesh_share_table(mesh);
+	err = rn_mesh_share_table(mesh) ?: send_table_ahead(mesh);
 	if (err)
 		rn_mesh_fail(mesh, err, mesh->rank);
 }

@@ -80,6 +80,20 @@ TEST(mesh_names_a_rank_that_enters_another_collective, NOTHING)
 	EQUAL(result.status.rank, 1);
 }
 
+/* Rank 1 has its release ahead, by the time that a barrier on the same trunk is through. */
+TEST(mesh_barrier_releases_no_rank_from_another_collective, NOTHING)
+{
+	struct rdmanode *mesh = mesh_by_endpoints(), *probe = mesh_by_endpoints();
+	char all[2];
+
+	if (at_a)
+		EQUAL(rdmanode_barrier(mesh, 0), -EAGAIN);
+	OK(rdmanode_barrier(probe, PATIENCE) ?: rdmanode_barrier(probe, PATIENCE));
+	EQUAL(at_a ? rdmanode_barrier(mesh, PATIENCE) :
+		     rdmanode_allgather(mesh, "x", 1, all, PATIENCE),
+	      -ERANGE);
+}
+
 TEST(mesh_shows_whom_its_collective_waits_for, NOTHING)
 {
 	struct rdmanode **meshes = join_ranks(3, RDMANODE_NO_RANK);

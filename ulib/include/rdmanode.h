@@ -946,7 +946,8 @@ ssize_t rdmanode_recv_from(struct rdmanode *mesh, uint32_t *rank, void *buffer, 
  * @mesh: the mesh
  * @timeout_ms: how long to wait; the next call goes on waiting for the same barrier
  *
- * Return: -ETIME if the barrier's own deadline has failed the mesh.
+ * Return: -ETIME if the barrier's own deadline has failed the mesh. On a loop, a timeout of 0 gives
+ * -EAGAIN once it has entered, and the event follows.
  */
 int rdmanode_barrier(struct rdmanode *mesh, int timeout_ms);
 
