@@ -30,6 +30,7 @@ static int __init rn_init(void)
 
 	rn_params_init();
 	rn_spare_init();
+	rn_trunk_table_init();
 	rn_wq = alloc_workqueue("rdmanode", 0, WQ_MAX_ACTIVE);
 	rn_slow_wq = alloc_workqueue("rdmanode-slow", WQ_UNBOUND, WQ_MAX_ACTIVE);
 	rn_connect_wq = alloc_workqueue("rdmanode-connect", WQ_UNBOUND, WQ_MAX_ACTIVE);

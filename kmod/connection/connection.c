@@ -161,6 +161,7 @@ static int offer(struct rn_object *object, const struct rdmanode_cmd_offer *args
 	mutex_lock(&cm->lock);
 	cm->more = args->flags & RDMANODE_CMD_MORE;
 	err = step(cm, &offer);
+	cm->more = false;
 	mutex_unlock(&cm->lock);
 	kfree(offer.data);
 	return err;
@@ -189,9 +190,14 @@ int rn_connection_route(struct rn_object *object, union rn_cmd *cmd)
 
 int rn_connection_ready(struct rn_object *object, union rn_cmd *cmd)
 {
-	guard(mutex)(&cm_of(object)->lock);
-	cm_of(object)->more = cmd->flags & RDMANODE_CMD_MORE;
-	return rn_cm_ready(cm_of(object));
+	struct rn_cm *cm = cm_of(object);
+	int err;
+
+	guard(mutex)(&cm->lock);
+	cm->more = cmd->flags & RDMANODE_CMD_MORE;
+	err = rn_cm_ready(cm);
+	cm->more = false;
+	return err;
 }
 
 int rn_connection_shutdown(struct rn_object *object, union rn_cmd *cmd)

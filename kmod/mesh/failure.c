@@ -161,6 +161,13 @@ static void close_rail(struct rn_edge *edge, const struct rn_verdict *verdict)
 	rn_edge_close(edge, NULL);
 }
 
+/* Whether the rank may have died after the collective. The tree brings both, in their order. */
+static bool may_have_finished(const struct rn_mesh *mesh, const struct rn_verdict *verdict)
+{
+	return mesh->state == RN_MESH_COLLECTING && !mesh->tree_failed &&
+	       verdict->status.error == ECONNRESET;
+}
+
 static void note_failure(struct rn_edge *edge, const struct rn_verdict *verdict)
 {
 	struct rn_mesh *mesh = edge->mesh;
@@ -168,6 +175,7 @@ static void note_failure(struct rn_edge *edge, const struct rn_verdict *verdict)
 	struct rn_verdict first = running && mesh->suspect.status.error ? mesh->suspect : *verdict;
 	u32 patience_ms = 0;
 
+	mesh->tree_failed |= edge->kind == RN_EDGE_TREE;
 	if (edge->kind == RN_EDGE_DATA)
 		rn_peer_drop(edge, 0);
 	if (running && first.status.error == ECONNRESET)
@@ -177,6 +185,8 @@ static void note_failure(struct rn_edge *edge, const struct rn_verdict *verdict)
 		suspect(mesh, verdict, RN_GRACE_MS);
 	} else if (patience_ms) {
 		suspect(mesh, &first, patience_ms);
+	} else if (may_have_finished(mesh, &first)) {
+		suspect(mesh, &first, RN_GRACE_MS);
 	} else {
 		/* A rank that gave up first knows less than the root. */
 		if (mesh->state == RN_MESH_JOINING && !mesh->rank &&

@@ -131,6 +131,7 @@ struct rn_mesh {
 	struct rn_table *table;
 	struct rn_endpoint endpoint;
 	struct rn_verdict suspect; /* unless a better one comes before the alarm */
+	bool tree_failed; /* word of it has come that way */
 	struct rn_verdict outcome;
 	unsigned long alarms; /* those that are set */
 	unsigned long due[RN_ALARMS];

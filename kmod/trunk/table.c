@@ -16,6 +16,7 @@
 static DEFINE_HASHTABLE(trunks, 10);
 static DEFINE_SPINLOCK(trunks_lock);
 static LIST_HEAD(held_trunks);
+static DEFINE_PER_CPU(struct work_struct, flushes);
 static unsigned int nr_inbound;
 static atomic_t nr_trunks;
 
@@ -260,13 +261,12 @@ static bool leaves_from(const struct rn_trunk *trunk, const struct rdmanode_addr
 
 /* Under the trunk's lock, an open either finds it alive or does not use it. */
 static bool try_enlist(struct rn_trunk *trunk, struct rn_slot *slot,
-		       const struct rdmanode_addr *source, const struct rn_trunk *fresh)
+		       const struct rdmanode_addr *source, bool as_routed)
 {
 	bool fits;
 
 	spin_lock(&trunk->lock);
-	fits = trunk->state != RN_TRUNK_DOWN &&
-	       leaves_from(trunk, source, fresh && fresh->as_routed);
+	fits = trunk->state != RN_TRUNK_DOWN && leaves_from(trunk, source, as_routed);
 	if (fits)
 		rn_trunk_enlist(trunk, slot);
 	spin_unlock(&trunk->lock);
@@ -276,19 +276,19 @@ static bool try_enlist(struct rn_trunk *trunk, struct rn_slot *slot,
 /* Enlists the slot on the live trunk to @peer or, failing that, on @fresh if there is one. */
 static struct rn_trunk *enlist(struct rn_slot *slot, struct net *net,
 			       const struct rdmanode_addr *source, const struct rdmanode_addr *peer,
-			       struct rn_trunk *fresh)
+			       bool as_routed, struct rn_trunk *fresh)
 {
 	struct rn_trunk *trunk;
 
 	spin_lock_bh(&trunks_lock);
 	hash_for_each_possible(trunks, trunk, node, hash_of(net, peer))
 		if (trunk->dialler && joins(trunk, net, peer) &&
-		    try_enlist(trunk, slot, source, fresh))
+		    try_enlist(trunk, slot, source, as_routed))
 			break;
 	if (!trunk && fresh) {
 		trunk = fresh;
 		hash_add(trunks, &trunk->node, hash_of(net, peer));
-		try_enlist(trunk, slot, source, fresh);
+		try_enlist(trunk, slot, source, as_routed);
 	}
 	spin_unlock_bh(&trunks_lock);
 	return trunk;
@@ -304,9 +304,13 @@ int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner,
 		    const struct rn_trunk_user *user)
 {
 	struct rn_trunk *fresh;
+	bool as_routed;
 	int err;
 
-	if (enlist(slot, owner->net, source, peer, NULL))
+	if (enlist(slot, owner->net, source, peer, false, NULL))
+		return 0;
+	as_routed = !rn_addr_is_any(source) && rn_addr_is_routed(owner->net, source, peer);
+	if (as_routed && enlist(slot, owner->net, source, peer, true, NULL))
 		return 0;
 
 	err = rn_owner_charge(owner, RDMANODE_QUOTA_DIALS);
@@ -320,8 +324,8 @@ int rn_trunk_attach(struct rn_slot *slot, struct rn_owner *owner,
 	fresh->dialler = owner;
 
 	fresh->source = *source;
-	fresh->as_routed = !rn_addr_is_any(source) && rn_addr_is_routed(owner->net, source, peer);
-	if (enlist(slot, owner->net, source, peer, fresh) != fresh)
+	fresh->as_routed = as_routed;
+	if (enlist(slot, owner->net, source, peer, as_routed, fresh) != fresh)
 		rn_trunk_abandon(fresh, -ECANCELED);
 	else if (rn_trunk_is_local(fresh))
 		dial_self(fresh);
@@ -365,12 +369,20 @@ static void run_flush(struct work_struct *work)
 	rn_trunk_flush_held();
 }
 
-/* The same, behind the work that is queued already: one buffer may have caused much of it. */
+/* The same, behind the work that this CPU has already: one buffer may have caused much of it. */
 void rn_trunk_flush_soon(void)
 {
-	static DECLARE_WORK(flush, run_flush);
+	int cpu = get_cpu();
 
-	queue_work(rn_wq, &flush);
+	queue_work_on(cpu, rn_wq, per_cpu_ptr(&flushes, cpu));
+	put_cpu();
+}
+
+void rn_trunk_table_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu) INIT_WORK(per_cpu_ptr(&flushes, cpu), run_flush);
 }
 
 /* Lets lingering channels deliver, then waits for every trunk to go. */

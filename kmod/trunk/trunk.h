@@ -117,6 +117,7 @@ void rn_trunk_hold(struct rn_trunk *trunk);
 void rn_trunk_flush_held(void);
 void rn_trunk_flush_soon(void);
 void rn_trunk_put(struct rn_trunk *trunk);
+void rn_trunk_table_init(void);
 void rn_trunk_exit(void);
 
 /* trunk/life.c: handshake, heartbeats and the end. */

@@ -94,6 +94,60 @@ TEST(mesh_barrier_releases_no_rank_from_another_collective, NOTHING)
 	      -ERANGE);
 }
 
+/* The last to enter is the first to finish, and its end takes other ways than the release. */
+TEST(mesh_barrier_succeeds_though_a_rank_dies_right_after_it, NOTHING)
+{
+	for (uint32_t last = 1; last < 8; last += 2) {
+		struct rdmanode **meshes = join_ranks(8, RDMANODE_NO_RANK), *dying = meshes[last];
+
+		meshes[last] = NULL;
+		for (uint32_t rank = 0; rank < 8; rank++)
+			if (meshes[rank])
+				EQUAL(rdmanode_barrier(meshes[rank], 0), -EAGAIN);
+		meet();
+		if (dying)
+			OK(rdmanode_barrier(dying, PATIENCE));
+		rdmanode_close(dying);
+		for (uint32_t rank = 0; rank < 8; rank++) {
+			if (!meshes[rank])
+				continue;
+			OK(rdmanode_barrier(meshes[rank], PATIENCE));
+			expect_blame(await_end(meshes[rank]), -ECONNRESET, last);
+		}
+		meet();
+		for (uint32_t rank = 0; rank < 8; rank++)
+			rdmanode_close(meshes[rank]);
+	}
+}
+
+static void keep_event(struct rdmanode *mesh, const struct rdmanode_event *event)
+{
+	rdmanode_set_user(mesh, event->type);
+}
+
+TEST(mesh_on_a_loop_has_its_barrier_as_an_event_until_it_ends, NOTHING)
+{
+	static const struct rdmanode_handlers handlers = { .other = keep_event,
+							   .disconnected = keep_event };
+	struct rdmanode *mesh = mesh_by_endpoints();
+	struct rdmanode_loop *loop;
+
+	OK(rdmanode_loop(&loop, 0) ?: rdmanode_watch(loop, mesh, &handlers, NULL));
+	EQUAL(rdmanode_barrier(mesh, 0), -EAGAIN);
+	EQUAL(rdmanode_loop_run(loop, PATIENCE), 1);
+	EQUAL(rdmanode_user(mesh), RDMANODE_BARRIER);
+	if (at_a)
+		EQUAL(rdmanode_barrier(mesh, 0), -EAGAIN);
+	meet();
+	if (!at_a) {
+		rdmanode_close(mesh);
+		return;
+	}
+	EQUAL(rdmanode_loop_run(loop, PATIENCE), 1);
+	EQUAL(rdmanode_user(mesh), RDMANODE_END);
+	EQUAL(rdmanode_barrier(mesh, 0), -ECONNRESET);
+}
+
 TEST(mesh_shows_whom_its_collective_waits_for, NOTHING)
 {
 	struct rdmanode **meshes = join_ranks(3, RDMANODE_NO_RANK);

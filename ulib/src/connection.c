@@ -297,6 +297,7 @@ void rn_connection_free(struct rdmanode *object)
 
 	if (!connection)
 		return;
+	rdmanode_close(connection->twin);
 	if (connection->pairing)
 		rn_pairing_free(object);
 	rn_qp_destroy(connection);

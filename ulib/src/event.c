@@ -22,7 +22,8 @@ static void digest(struct rdmanode *object, const struct rdmanode_record *head, 
 	};
 	if (head->flags & RDMANODE_RECORD_FAILED)
 		event->error = head->type == RDMANODE_SHUTDOWN ? -ENOENT : -ECONNRESET;
-	if (head->type == RDMANODE_BARRIER || head->type == RDMANODE_COLLECTED)
+	if (head->type == RDMANODE_BARRIER || head->type == RDMANODE_COLLECTED ||
+	    head->type == RDMANODE_END)
 		rn_mesh_collected(object->mesh);
 	if (head->type < RDMANODE_REQUEST)
 		return;

@@ -76,7 +76,7 @@ static const struct meaning {
 	{ E2BIG, KIND(CONNECTION), "more buffers than the QP takes: see max_buffers" },
 	{ ENOMSG, KIND(CONNECTION), "the peer had no receive posted" },
 	{ EOVERFLOW, ANY, "the message is longer than the receive buffer" },
-	{ EXDEV, ANY, "the given verbs objects belong to another device than the route's" },
+	{ EXDEV, ANY, "the QP or its verbs objects belong to another device than the route's" },
 	{ EBADFD, ANY, "the object is of another kind, or in another state, than this call needs" },
 };
 

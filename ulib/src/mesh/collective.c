@@ -4,7 +4,7 @@
 
 #include "mesh.h"
 
-/* Its event has been read some other way. */
+/* Its event, or the end, has been read some other way. */
 void rn_mesh_collected(struct rn_mesh *mesh)
 {
 	if (mesh)
@@ -49,7 +49,7 @@ static int collect(struct rdmanode *mesh, uint32_t from, const void *data, size_
 	int err = mesh->mesh ? enter(mesh, call) : -EBADFD;
 
 	/* Its event is the loop's to read. */
-	if (!err && !timeout_ms && mesh->watch)
+	if (!err && !timeout_ms && mesh->watch && !mesh->failure)
 		return -EAGAIN;
 	err = err ?: rn_wait(mesh, &wait);
 	if (err)

@@ -85,7 +85,7 @@ static int make(const struct call *call, struct rdmanode **object,
 	err = rn_qp_create(*object);
 	if (!err && rn_is_iwarp(rdmanode_context(*object)))
 		err = prepare_for_iwarp((*object)->connection, call->rail.port);
-	return err ?: rn_pairing_tie(*object, call->mesh);
+	return err;
 }
 
 static int make_twin(const struct call *call, struct rn_connection *near)
@@ -135,7 +135,7 @@ static int offer(const struct call *call, struct rdmanode *object, uint32_t rank
 	object->fd = fd;
 	object->connection->stopped = false;
 	object->more = flags & RDMANODE_CMD_MORE;
-	return 0;
+	return rn_pairing_tie(object, call->mesh);
 }
 
 /* No other process has a part in this, so it is taken at once as far as its last event. */

@@ -5,7 +5,7 @@
 
 #include "mesh.h"
 
-/* The connection has its QP. */
+/* The connection has offered its QP. */
 int rn_pairing_tie(struct rdmanode *object, struct rdmanode *mesh)
 {
 	struct rn_pairing *pairing = calloc(1, sizeof(*pairing));
@@ -17,6 +17,8 @@ int rn_pairing_tie(struct rdmanode *object, struct rdmanode *mesh)
 	object->parent = mesh;
 	__atomic_add_fetch(&mesh->children, 1, __ATOMIC_RELAXED);
 	pthread_rwlock_wrlock(&mesh->mesh->lock);
+	if (mesh->mesh->fd < 0)
+		rn_qp_stop(pairing->qp);
 	LIST_INSERT_HEAD(&mesh->mesh->pairings, pairing, node);
 	pthread_rwlock_unlock(&mesh->mesh->lock);
 	return 0;
@@ -70,7 +72,6 @@ void rn_pairing_free(struct rdmanode *object)
 	struct rn_pairing *pairing = object->connection->pairing;
 	struct rn_mesh *mesh = object->parent->mesh;
 
-	rdmanode_close(object->connection->twin);
 	pthread_rwlock_wrlock(&mesh->lock);
 	LIST_REMOVE(pairing, node);
 	pthread_rwlock_unlock(&mesh->lock);
