@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Our meshes. */
+#include <fcntl.h>
+
 #include "ranks.h"
 
 static const struct work *job;
@@ -43,30 +45,50 @@ static void barrier(void)
 		OK(err);
 }
 
+static void receive_note(void)
+{
+	uint32_t from = RDMANODE_ANY_RANK, note[2];
+	ssize_t len = rdmanode_recv_from(mesh, &from, note, sizeof(note), PATIENCE);
+
+	check_note(note, len, from);
+}
+
+static void read_notes(void)
+{
+	uint64_t buffer[RDMANODE_EVENT_SIZE / sizeof(uint64_t)];
+	ssize_t got = read(rdmanode_fd(mesh), buffer, sizeof(buffer));
+	const void *records = buffer;
+	struct rdmanode_event event;
+	size_t len = got;
+
+	CHECK(got > 0);
+	while (rdmanode_unpack(mesh, &event, &records, &len) > 0)
+		take_note(mesh, &event);
+}
+
 static void join_and_greet(void)
 {
 	struct rdmanode_message messages[RANKS - 1];
-	uint32_t notes[RANKS - 1][2], note[2];
+	uint32_t notes[RANKS - 1][2];
 
 	join(0);
 	for (uint32_t i = 0; i < RANKS - 1; i++) {
 		notes[i][0] = rank;
 		notes[i][1] = (rank + i + 1) % RANKS;
 		messages[i] = (struct rdmanode_message){ .data = notes[i],
-							 .len = sizeof(note),
+							 .len = sizeof(notes[i]),
 							 .rank = notes[i][1] };
 	}
 	EQUAL(rdmanode_send_batch(mesh, messages, RANKS - 1, PATIENCE), RANKS - 1);
+	if (job->interface == BLOCKING_READ)
+		OK(fcntl(rdmanode_fd(mesh), F_SETFL, 0));
 	while (heard != ~(1U << rank)) {
-		uint32_t from = RDMANODE_ANY_RANK;
-		ssize_t len;
-
-		if (nonblock) {
+		if (nonblock)
 			run_waiter();
-			continue;
-		}
-		len = rdmanode_recv_from(mesh, &from, note, sizeof(note), PATIENCE);
-		check_note(note, len, from);
+		else if (job->interface == BLOCKING_READ)
+			read_notes();
+		else
+			receive_note();
 	}
 }
 
@@ -94,6 +116,7 @@ double mesh_up_cold(const struct work *work)
 {
 	if (!getenv("MODULE"))
 		stop(EXIT_SKIP, "a cold mesh reloads the module, which is done only in the guests");
+	job = work;
 	OK(shell("rmmod rdmanode && insmod \"$MODULE\""));
 	return time_ranks(&(struct steps){ .timed = join_and_greet }, 1);
 }

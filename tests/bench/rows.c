@@ -87,8 +87,9 @@ const struct row rows[] = {
 	PRODUCER("producer-4k", 4096),
 	PRODUCER("producer-1m", 1 << 20),
 
-	{ "mesh-up", "us", {},
-	  EACH_WAY(mesh_up, PEER("TCP, verbs", tcp_mesh_up), VIA("cold", mesh_up_cold, BLOCKING)) },
+	{ "mesh-up", "us", { .interface = BLOCKING_READ },
+	  EACH_WAY(mesh_up, PEER("TCP, verbs", tcp_mesh_up), VIA("recv", mesh_up, BLOCKING),
+	    VIA("cold", mesh_up_cold, BLOCKING_READ)) },
 	{ "mesh-qps", "us", {},
 	  EACH_WAY(mesh_qps, PEER("librdmacm", librdmacm_mesh_qps),
 	    ASIDE("TCP, verbs", tcp_mesh_qps)) },
