@@ -111,6 +111,7 @@ static int connect(struct rn_cm *cm)
 	/* Offers that were made ahead fall due in bursts. */
 	cm->more = true;
 	err = send_offer(direct_of(cm));
+	cm->more = false;
 	rn_trunk_flush_soon();
 	return err;
 }
@@ -122,9 +123,10 @@ static int accept(struct rn_cm *cm)
 
 static int ready(struct rn_cm *cm)
 {
-	return rn_fallback_ready(direct_of(cm)) ?:
-		       rn_direct_send(direct_of(cm), (struct rn_signal){ .type = RN_SIGNAL_READY },
-				      0);
+	struct rn_direct *direct = direct_of(cm);
+
+	return rn_fallback_ready(direct) ?:
+		       rn_direct_send(direct, (struct rn_signal){ .type = RN_SIGNAL_READY }, 0);
 }
 
 static int reject(struct rn_cm *cm)

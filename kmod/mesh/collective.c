@@ -131,9 +131,9 @@ int rn_collective_token(struct rn_branch *child, struct rn_record *token)
 /* If this rank has entered something else, the root will find that out. */
 static int finish_barrier(struct rn_mesh *mesh)
 {
-	return mesh->passed && mesh->parent.released && is_barrier(&mesh->call) ?
-		       finish(mesh, NULL) :
-		       0;
+	if (!mesh->passed || !mesh->parent.released || !is_barrier(&mesh->call))
+		return 0;
+	return finish(mesh, NULL);
 }
 
 int rn_collective_release(struct rn_mesh *mesh, struct rn_record *message)

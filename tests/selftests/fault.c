@@ -142,14 +142,15 @@ static void set_chance(int probability, const char *percent)
 
 TEST(fault_in_receiving_ends_only_the_object_that_it_hits, GUESTS)
 {
-	struct rdmanode *bystander;
+	struct rdmanode *server, *bystander;
 	int probability;
 
 	prepare_faults();
 	probability = aim_at_the_receive_path();
-	OK(rdmanode_serve(&(struct rdmanode *){ NULL }, "bystander", WITH()));
+	OK(rdmanode_serve(&server, "bystander", WITH()));
 	OK(rdmanode_open(&bystander, self, "bystander", WITH(.flags = RDMANODE_NONBLOCK),
 			 RDMANODE_FOREVER));
+	EQUAL(next_event(server).type, RDMANODE_PENDING);
 	for (const struct plot *plot = plots + at_a; plot < plots + nr_plots; plot += 2) {
 		snprintf(result.text, sizeof(result.text), "%s", plot->name);
 		for (int failed = can_play(plot) ? 0 : FAILED_PLAYS; failed < FAILED_PLAYS;) {

@@ -2,7 +2,7 @@
 /* QP connections between ranks: all are made, then all are offered, and then driven together. */
 #include "mesh.h"
 
-/* That the timeout leaves room for. */
+/* No round waits for more than this share of the timeout. */
 #define MIN_ROUNDS 8
 
 /* One call of rdmanode_mesh_connect(). */
@@ -57,7 +57,7 @@ static int lacks_rail(const struct call *call, uint32_t rank)
 		       call->options->rail);
 }
 
-/* There the kernel starts the QP, which must have left RESET, before the first event. */
+/* On iWARP the kernel may start the QP before the first event, so it must have left RESET. */
 static int prepare_for_iwarp(struct rn_connection *connection, uint32_t port)
 {
 	connection->steps[0] = (struct ib_uverbs_qp_attr){
