@@ -71,9 +71,10 @@ void restore_machine(void)
 		set_cable(NULL);
 	if (access("/sys/class/infiniband/rdma0", F_OK))
 		OK(shell("rdma link add rdma0 type $DRIVER netdev eth0"));
+	/* First, as rxe complains of a trunk that sends from an address which has gone. */
+	reload_module("");
 	if (changed->alias)
 		OK(shell(
 			"for net in 192.0.2.8/29 198.51.100.0/24; do ip address flush dev eth0 to $net; done"));
 	changed->alias = false;
-	reload_module("");
 }
