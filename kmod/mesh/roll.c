@@ -98,9 +98,12 @@ static void add_own_view(struct rn_mesh *mesh)
 		list_for_each_entry(edge, &mesh->edges, node)
 			if (edge->outgoing && edge->state != RN_EDGE_UP)
 				rn_missing_add(missing, edge->rank);
-	/* A root that has sent the table ahead is there, and cannot reach this rank. */
-	if (mesh->rank && !mesh->parent.edge)
-		rn_missing_add(missing, mesh->parent.rank ?: mesh->join.used ? mesh->rank : 0);
+	if (mesh->rank && !mesh->parent.edge) {
+		/* A root that has sent the table ahead is there, and cannot reach this rank. */
+		bool unreachable = mesh->join.used && !mesh->parent.rank;
+
+		rn_missing_add(missing, unreachable ? mesh->rank : mesh->parent.rank);
+	}
 	for (struct rn_branch *child = mesh->children; child != mesh->children_end; child++)
 		if (!child->token && !child->answered)
 			rn_missing_add(missing, child->rank);

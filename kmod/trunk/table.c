@@ -382,7 +382,8 @@ void rn_trunk_table_init(void)
 {
 	int cpu;
 
-	for_each_possible_cpu(cpu) INIT_WORK(per_cpu_ptr(&flushes, cpu), run_flush);
+	for_each_possible_cpu(cpu)
+		INIT_WORK(per_cpu_ptr(&flushes, cpu), run_flush);
 }
 
 /* Lets lingering channels deliver, then waits for every trunk to go. */
