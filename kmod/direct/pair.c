@@ -128,9 +128,8 @@ static int enter(struct rn_hub *hub, struct rn_direct *direct)
 	return 0;
 }
 
-static int start(struct rn_direct *direct, const struct rdmanode_cmd_pair *args)
+static int start(struct rn_direct *direct, const struct rdmanode_cmd_pair *args, const void *data)
 {
-	u8 data[RDMANODE_MAX_DIRECT_DATA];
 	struct rn_cm_offer offer = {
 		.qp_num = args->qp_num,
 		.srq = args->flags & RDMANODE_OFFER_SRQ,
@@ -139,10 +138,6 @@ static int start(struct rn_direct *direct, const struct rdmanode_cmd_pair *args)
 	};
 	int err;
 
-	if (offer.len > sizeof(data))
-		return -EMSGSIZE;
-	if (copy_from_user(data, u64_to_user_ptr(args->data), offer.len))
-		return -EFAULT;
 	guard(mutex)(&direct->cm.lock);
 	err = rn_cm_offer_ahead(&direct->cm, &offer);
 	if (err)
@@ -164,13 +159,19 @@ int rn_pair_connect(struct rn_hub *hub, struct rn_object *object, bool asker,
 		    const struct rn_cm_path *device, const struct rdmanode_cmd_pair *args)
 {
 	struct rn_direct *direct = rn_direct_create(hub, asker, &args->tuning, GFP_KERNEL);
+	void *data;
 	int err;
 
 	if (IS_ERR(direct))
 		return PTR_ERR(direct);
 	rn_direct_set_device(direct, device);
 	rn_connection_show(&direct->base, object);
-	err = start(direct, args);
+	data = rn_copy_data(args->data, args->data_len, RDMANODE_MAX_DIRECT_DATA);
+	err = PTR_ERR_OR_ZERO(data);
+	if (!err) {
+		err = start(direct, args, data);
+		kfree(data);
+	}
 	if (err)
 		rn_connection_free(&direct->base);
 	return err;

@@ -146,7 +146,7 @@ int rn_collective_release(struct rn_mesh *mesh, struct rn_record *message)
 		return -EPROTO;
 	mesh->parent.released = true;
 	if (is_barrier(&call))
-		return finish_barrier(mesh);
+		return body_len(message) ? -EPROTO : finish_barrier(mesh);
 	if (!mesh->passed || body_len(message) != result_len(mesh))
 		return -EPROTO;
 	result = make_buffer(mesh, result_len(mesh));

@@ -322,8 +322,13 @@ TEST(mesh_stops_its_qps_before_it_reports_a_failure, DEVICE)
 {
 	struct rdmanode **meshes = join_ranks(3, RDMANODE_NO_RANK), *mesh = meshes[FIRST_RANK];
 	struct rdmanode *connection;
+	enum ibv_qp_state cached;
 
 	OK(rdmanode_mesh_connect(&connection, mesh, &(uint32_t){ at_a }, 1, WITH(), PATIENCE));
+	/* A query refreshes the state that the library goes by, which no program need do. */
+	cached = rdmanode_qp(connection)->state;
+	EQUAL(query_qp(connection).qp_state, IBV_QPS_RTS);
+	rdmanode_qp(connection)->state = cached;
 	meet();
 	rdmanode_close(meshes[2]);
 	EQUAL(rdmanode_barrier(mesh, PATIENCE), -ECONNRESET);
