@@ -139,7 +139,6 @@ struct rn_mesh {
 	unsigned long wound_for;
 
 	struct xarray hubs;
-	struct rn_link_path *loops[RDMANODE_MAX_RAILS];
 
 	struct rn_branch parent;
 	struct rn_branch *children;
@@ -259,7 +258,7 @@ struct rdmanode_addr rn_rail_address(const struct rn_mesh *mesh, u32 rank, u32 r
 struct rdmanode_addr rn_rail_own(const struct rn_mesh *mesh, u32 rail);
 struct rdmanode_addr rn_rail_source(const struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank,
 				    u32 rail);
-int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **loop);
+int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **path);
 struct rn_hub *rn_rail_hub(struct rn_mesh *mesh, u32 rank, u32 rail, bool asker);
 int rn_rail_add(struct rn_edge *edge);
 void rn_rail_note_leave(struct rn_mesh *mesh, u32 rank, int how);

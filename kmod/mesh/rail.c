@@ -90,32 +90,50 @@ struct rdmanode_addr rn_rail_source(const struct rn_mesh *mesh, enum rn_edge_kin
 	return rn_addr_any6;
 }
 
-/* The device of one of our rails, with the path that leads from it to itself. */
-int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **loop)
+static struct rn_loop *make_loop(struct rn_owner *owner, const struct rdmanode_addr *rail)
 {
-	struct net *net = mesh->owner->net;
+	struct rn_loop *loop = rn_owner_zalloc(owner, sizeof(*loop), GFP_KERNEL);
 	struct rn_link_path *path;
 	int err;
 
-	lockdep_assert_held(&mesh->lock);
-	*loop = mesh->loops[rail];
-	if (*loop)
-		return 0;
-	path = rn_owner_zalloc(mesh->owner, sizeof(*path), GFP_KERNEL);
-	if (!path)
-		return -ENOMEM;
-	path->local = rn_rail_own(mesh, rail);
-	err = is_set(path->local.ip) ? rn_rdma_find_device(net, &path->local, &path->device) :
-				       -ENXIO;
+	if (!loop)
+		return ERR_PTR(-ENOMEM);
+	path = &loop->path;
+	loop->rail = *rail;
+	path->local = *rail;
+	err = rn_rdma_find_device(owner->net, &path->local, &path->device);
 	path->lends = !path->device.iwarp;
 	if (!err && path->lends)
-		err = rn_rdma_loop(net, &path->local, path->steps);
-	if (err) {
-		kfree(path);
-		return err;
+		err = rn_rdma_loop(owner->net, &path->local, path->steps);
+	if (!err)
+		return loop;
+	kfree(loop);
+	return ERR_PTR(err);
+}
+
+/*
+ * The device of one of our rails, with the path that leads from it to itself. The first rank of a
+ * host to ask finds it for the others. It lasts as long as the table.
+ */
+int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **path)
+{
+	struct rdmanode_addr own = rn_rail_own(mesh, rail);
+	struct rn_loop *loop;
+
+	if (!is_set(own.ip))
+		return -ENXIO;
+	/* Pairs with llist_add(). */
+	llist_for_each_entry(loop, smp_load_acquire(&mesh->table->loops.first), node)
+	{
+		*path = &loop->path;
+		if (!memcmp(&loop->rail, &own, sizeof(own)))
+			return 0;
 	}
-	mesh->loops[rail] = path;
-	*loop = path;
+	loop = make_loop(mesh->owner, &own);
+	if (IS_ERR(loop))
+		return PTR_ERR(loop);
+	llist_add(&loop->node, &mesh->table->loops);
+	*path = &loop->path;
 	return 0;
 }
 
@@ -257,6 +275,4 @@ void rn_rail_free_all(struct rn_mesh *mesh)
 	xa_for_each(&mesh->hubs, index, hub)
 		rn_hub_release(hub);
 	xa_destroy(&mesh->hubs);
-	for (int rail = 0; rail < RDMANODE_MAX_RAILS; rail++)
-		kfree(mesh->loops[rail]);
 }

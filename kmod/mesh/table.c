@@ -25,9 +25,11 @@ struct rn_table *rn_table_create(struct rn_owner *owner, u32 size)
 static void free_table(struct kref *ref)
 {
 	struct rn_table *table = container_of(ref, struct rn_table, ref);
+	struct rn_loop *loop, *next;
 
 	hash_del(&table->node);
 	mutex_unlock(&tables_lock);
+	llist_for_each_entry_safe(loop, next, table->loops.first, node) kfree(loop);
 	rn_owner_put(table->owner);
 	kvfree(table->places);
 	kvfree(table);

@@ -3,7 +3,10 @@
 #ifndef RN_MESH_TABLE_H
 #define RN_MESH_TABLE_H
 
+#include <linux/llist.h>
+
 #include "base/owner.h"
+#include "link/link.h"
 #include "mesh/wire.h"
 
 /* The most children that a rank has on its own host, and the most on others. */
@@ -18,7 +21,14 @@ struct rn_place {
 	u32 depth;
 };
 
-/* Its maker fills in @members. Once it has @places it is shared, and constant. */
+/* The path from one of this host's addresses to itself. */
+struct rn_loop {
+	struct llist_node node;
+	struct rdmanode_addr rail;
+	struct rn_link_path path;
+};
+
+/* Its maker fills in @members. Once it has @places it is shared, and constant but for @loops. */
 struct rn_table {
 	struct kref ref;
 	struct hlist_node node;
@@ -26,6 +36,7 @@ struct rn_table {
 	u8 id[RN_MAC_SIZE];
 	u32 size;
 	struct rn_place *places;
+	struct llist_head loops; /* it only grows */
 	struct rn_member members[];
 };
 
