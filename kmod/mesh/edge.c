@@ -231,6 +231,18 @@ int rn_edge_request(struct rn_mesh *mesh, enum rn_edge_kind kind, struct rn_chan
 	return -EBUSY;
 }
 
+/* It leaves with the next flush. A channel that has ended meanwhile has news that says more. */
+int rn_edge_accept(struct rn_edge *edge)
+{
+	int err;
+
+	rn_auth_answer(edge);
+	err = rn_channel_accept(edge->channel, KERNEL_SOCKPTR(&edge->said), sizeof(edge->said),
+				true);
+	edge->mesh->unflushed = true;
+	return err == -EPIPE ? 0 : err;
+}
+
 static bool is_stranger(const struct rn_edge *edge)
 {
 	return !edge->outgoing && edge->state != RN_EDGE_UP;

@@ -70,6 +70,7 @@ struct rn_edge {
 	u32 rank;
 	unsigned long missed_at;
 	struct rn_greeting said;
+	u8 counterproof[RN_PROOF_SIZE]; /* the half of the latest HMAC that has not been sent */
 
 	/* Once these are set, messages and signals no longer pass through the mesh's work. */
 	struct rn_peer *peer;
@@ -212,6 +213,7 @@ void rn_edge_retry_all(struct rn_mesh *mesh);
 struct rn_edge *rn_edge_open(struct rn_mesh *mesh, enum rn_edge_kind kind, u32 rank, u32 rail);
 int rn_edge_request(struct rn_mesh *mesh, enum rn_edge_kind kind, struct rn_channel *channel,
 		    const void *data, u32 len);
+int rn_edge_accept(struct rn_edge *edge);
 void rn_edge_replay(struct rn_edge *edge);
 void rn_edge_set_up(struct rn_edge *edge);
 int rn_edge_give_to_reader(struct rn_edge *edge, struct rn_peer *peer);
@@ -235,7 +237,7 @@ int rn_auth_set_key(struct rn_mesh *mesh, const void *secret, size_t len, const 
 int rn_auth_derive(struct rn_mesh *mesh, const char *purpose, u64 serial, u8 *out);
 void rn_auth_ask(struct rn_edge *edge, u32 rail);
 int rn_auth_check_ask(struct rn_edge *edge);
-int rn_auth_answer(struct rn_edge *edge);
+void rn_auth_answer(struct rn_edge *edge);
 int rn_auth_check_answer(struct rn_edge *edge);
 void rn_auth_confirm(struct rn_edge *edge, struct rn_greeting *confirm);
 int rn_auth_check_confirm(struct rn_edge *edge, const struct rn_greeting *confirm);

@@ -113,7 +113,7 @@ static void asked(struct rn_edge *edge)
 		return;
 	}
 	rn_edge_set_up(edge);
-	err = err ?: rn_auth_answer(edge);
+	err = err ?: rn_edge_accept(edge);
 	if (err)
 		fail(edge, err);
 }

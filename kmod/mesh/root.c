@@ -125,7 +125,7 @@ void rn_root_asked(struct rn_edge *edge)
 		return;
 	}
 	edge->state = RN_EDGE_ANSWERED;
-	err = err ?: rn_auth_answer(edge);
+	err = err ?: rn_edge_accept(edge);
 	if (err)
 		rn_edge_refuse(edge, err);
 }

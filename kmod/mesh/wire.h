@@ -12,6 +12,7 @@
 #define RN_ENDPOINT_MAGIC 0x50454e52 /* "RNEP" */
 #define RN_ID_SIZE 16
 #define RN_MAC_SIZE 32
+#define RN_PROOF_SIZE (RN_MAC_SIZE / 2)
 #define RN_SECRET_SIZE 24
 #define RN_IP_SIZE 16
 
@@ -62,7 +63,7 @@ struct rn_greeting {
 	};
 	__le64 ask_nonce;
 	__le64 answer_nonce;
-	u8 mac[RN_MAC_SIZE];
+	u8 proof[RN_PROOF_SIZE]; /* half of an HMAC */
 };
 
 struct rn_confirm {

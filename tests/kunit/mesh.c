@@ -60,6 +60,32 @@ static void ask_sent_back_is_neither_an_answer_nor_a_confirm(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rn_auth_check_confirm(edge, &edge->heard), -EKEYREJECTED);
 }
 
+/* Each kind of edge: some answers have an HMAC of their own, and some half of the ask's. */
+static void answer_fits_only_its_own_ask_in_every_byte(struct kunit *test)
+{
+	struct rn_edge *asker = make_edge(test, "secret", "job");
+	struct rn_edge *other = make_edge(test, "secret", "job");
+
+	for (asker->kind = RN_EDGE_JOIN; asker->kind <= RN_EDGE_RAIL; asker->kind++) {
+		rn_auth_ask(asker, 0);
+		other->heard = asker->said;
+		KUNIT_ASSERT_EQ(test, rn_auth_check_ask(other), 0);
+		rn_auth_answer(other);
+		KUNIT_EXPECT_MEMNEQ(test, other->said.proof, asker->said.proof, RN_PROOF_SIZE);
+		for (int i = 0; i < sizeof(asker->heard); i++) {
+			asker->heard = other->said;
+			((u8 *)&asker->heard)[i] ^= 1;
+			KUNIT_EXPECT_NE_MSG(test, rn_auth_check_answer(asker), 0, "byte %d", i);
+		}
+		asker->heard = other->said;
+		KUNIT_EXPECT_EQ(test, rn_auth_check_answer(asker), 0);
+
+		rn_auth_ask(asker, 0);
+		asker->heard.ask_nonce = asker->said.ask_nonce;
+		KUNIT_EXPECT_EQ(test, rn_auth_check_answer(asker), -EKEYREJECTED);
+	}
+}
+
 KUNIT_DEFINE_ACTION_WRAPPER(put_table, rn_table_put, struct rn_table *);
 
 /* Ranks are dealt out to the hosts in turn, and rank 0's address is not the lowest. */
@@ -179,6 +205,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(ask_needs_the_secret_and_the_job),
 	KUNIT_CASE(ask_is_signed_in_every_byte),
 	KUNIT_CASE(ask_sent_back_is_neither_an_answer_nor_a_confirm),
+	KUNIT_CASE(answer_fits_only_its_own_ask_in_every_byte),
 	KUNIT_CASE(tree_reaches_every_rank_and_each_host_once),
 	KUNIT_CASE(tree_refuses_a_message_out_of_turn),
 	KUNIT_CASE(table_is_shared_only_within_one_user),
