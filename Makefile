@@ -49,7 +49,7 @@ $(B)/obj/%.o: %.c Makefile
 define link
 	@mkdir -p $(@D)
 	@echo "  LD $@"
-	@$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) -o $@ $(1) $(LIBS)
+	@$(CC) $(CFLAGS) -Wl,-z,now $(LDFLAGS) $(filter %.o %.a,$^) -o $@ $(1) $(LIBS)
 endef
 
 $(B)/librdmanode.a: $(LIBRARY)
