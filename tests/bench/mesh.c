@@ -132,6 +132,7 @@ static void join_and_connect(void)
 		others[i] = (rank + i + 1) % RANKS;
 	OK(rdmanode_mesh_connect(connections, mesh, others, RANKS - 1,
 				 WITH(.flags = nonblock ? nonblock | RDMANODE_MORE : 0,
+				      .tuning.set = RDMANODE_TUNE_READ_DEPTHS,
 				      .verbs = { .send_cq = cq,
 						 .send_depth = QP_DEPTH,
 						 .recv_depth = QP_DEPTH,
