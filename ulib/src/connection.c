@@ -216,16 +216,20 @@ static void keep_steps(struct rn_connection *connection, const struct rdmanode_r
 }
 
 /* The first half of what an event calls for. */
-int rn_connection_take_steps(struct rdmanode *object)
+static int take_steps(struct rdmanode *object)
 {
 	struct rn_connection *connection = object->connection;
+	int err = 0;
 
 	if (connection->heard == RDMANODE_ESTABLISHED)
 		return 0;
 	if (!connection->qp)
 		return rn_qp_find_pd(object);
-	if (connection->pairing)
-		return rn_pairing_apply_steps(object);
+	if (connection->pairing) {
+		for (uint32_t i = 0; i < connection->nr_steps && !err; i++)
+			err = rn_pairing_apply_step(object, i);
+		return err;
+	}
 	/* A datagram QP was made ready by the first event, and cannot go back to INIT. */
 	return connection->datagram && connection->nr_steps > 1 ? 0 : rn_qp_apply_steps(connection);
 }
@@ -261,7 +265,7 @@ int rn_connection_event(struct rdmanode *object, const struct rdmanode_event *ev
 		keep_steps(connection, event->report);
 	if (connection->batched)
 		return 0;
-	err = rn_connection_take_steps(object);
+	err = take_steps(object);
 	if (!err && event->type == RDMANODE_REQUEST)
 		err = rn_meet_consumer(object, event->data, event->len);
 	return err ?: rn_connection_proceed(object);

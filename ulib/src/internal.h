@@ -188,7 +188,7 @@ int rn_mesh_attach(struct rdmanode *object, const struct rdmanode_options *optio
 void rn_mesh_collected(struct rn_mesh *mesh);
 void rn_mesh_stop(struct rn_mesh *mesh);
 void rn_mesh_free(struct rn_mesh *mesh);
-int rn_pairing_apply_steps(struct rdmanode *object);
+int rn_pairing_apply_step(struct rdmanode *object, uint32_t index);
 void rn_pairing_stop(struct rdmanode *object);
 void rn_pairing_free(struct rdmanode *object);
 

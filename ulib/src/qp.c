@@ -146,48 +146,61 @@ static int aim(struct rn_connection *connection, const struct ib_uverbs_qp_attr 
 	return connection->ah ? 0 : rn_verbs_errno();
 }
 
+static int modify(struct rn_connection *connection, const struct ib_uverbs_qp_attr *step)
+{
+	struct ibv_qp_attr attr = {
+		.qp_state = step->qp_state,
+		.path_mtu = step->path_mtu,
+		.path_mig_state = step->path_mig_state,
+		.qkey = step->qkey,
+		.rq_psn = step->rq_psn,
+		.sq_psn = step->sq_psn,
+		.dest_qp_num = step->dest_qp_num,
+		.qp_access_flags = step->qp_access_flags,
+		.ah_attr = path_of(&step->ah_attr),
+		.alt_ah_attr = path_of(&step->alt_ah_attr),
+		.pkey_index = step->pkey_index,
+		.alt_pkey_index = step->alt_pkey_index,
+		.max_rd_atomic = step->max_rd_atomic,
+		.max_dest_rd_atomic = step->max_dest_rd_atomic,
+		.min_rnr_timer = step->min_rnr_timer,
+		.port_num = step->port_num,
+		.timeout = step->timeout,
+		.retry_cnt = step->retry_cnt,
+		.rnr_retry = step->rnr_retry,
+		.alt_port_num = step->alt_port_num,
+		.alt_timeout = step->alt_timeout,
+	};
+	int err = -ibv_modify_qp(connection->qp, &attr, (int)step->qp_attr_mask);
+
+	if (!err && step->qp_attr_mask & IBV_QP_QKEY)
+		connection->qkey = step->qkey;
+	return err;
+}
+
+/* The steps are kept until the last has been taken. */
+int rn_qp_apply_step(struct rn_connection *connection, uint32_t index)
+{
+	const struct ib_uverbs_qp_attr *step = &connection->steps[index];
+	int err = 0;
+
+	/* A step that would change nothing still costs a system call. */
+	if (memcmp(step, &connection->last_step, sizeof(*step)) != 0) {
+		connection->last_step = *step;
+		err = step->qp_attr_mask ? modify(connection, step) : aim(connection, step);
+	}
+	if (!err && index + 1 == connection->nr_steps)
+		connection->nr_steps = 0;
+	return err;
+}
+
 int rn_qp_apply_steps(struct rn_connection *connection)
 {
-	const struct ib_uverbs_qp_attr *step = connection->steps;
+	int err = 0;
 
-	for (; step < connection->steps + connection->nr_steps; step++) {
-		struct ibv_qp_attr attr = {
-			.qp_state = step->qp_state,
-			.path_mtu = step->path_mtu,
-			.path_mig_state = step->path_mig_state,
-			.qkey = step->qkey,
-			.rq_psn = step->rq_psn,
-			.sq_psn = step->sq_psn,
-			.dest_qp_num = step->dest_qp_num,
-			.qp_access_flags = step->qp_access_flags,
-			.ah_attr = path_of(&step->ah_attr),
-			.alt_ah_attr = path_of(&step->alt_ah_attr),
-			.pkey_index = step->pkey_index,
-			.alt_pkey_index = step->alt_pkey_index,
-			.max_rd_atomic = step->max_rd_atomic,
-			.max_dest_rd_atomic = step->max_dest_rd_atomic,
-			.min_rnr_timer = step->min_rnr_timer,
-			.port_num = step->port_num,
-			.timeout = step->timeout,
-			.retry_cnt = step->retry_cnt,
-			.rnr_retry = step->rnr_retry,
-			.alt_port_num = step->alt_port_num,
-			.alt_timeout = step->alt_timeout,
-		};
-		int mask = (int)step->qp_attr_mask, err;
-
-		/* A step that would change nothing still costs a system call. */
-		if (!memcmp(step, &connection->last_step, sizeof(*step)))
-			continue;
-		connection->last_step = *step;
-		err = mask ? -ibv_modify_qp(connection->qp, &attr, mask) : aim(connection, step);
-		if (err)
-			return err;
-		if (mask & IBV_QP_QKEY)
-			connection->qkey = step->qkey;
-	}
-	connection->nr_steps = 0;
-	return 0;
+	for (uint32_t i = 0; i < connection->nr_steps && !err; i++)
+		err = rn_qp_apply_step(connection, i);
+	return err;
 }
 
 int rdmanode_reply_to(struct rdmanode *connection, const struct rdmanode_completion *received,

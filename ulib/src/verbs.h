@@ -80,12 +80,12 @@ int rn_post_patiently(struct rdmanode *object, const struct rdmanode_work *work,
 int rn_set_aside(struct rdmanode *object, const struct rn_deadline *deadline);
 
 /* connection.c */
-int rn_connection_take_steps(struct rdmanode *object);
 int rn_connection_proceed(struct rdmanode *object);
 
 /* qp.c */
 int rn_qp_find_pd(struct rdmanode *object);
 int rn_qp_create(struct rdmanode *object);
+int rn_qp_apply_step(struct rn_connection *connection, uint32_t index);
 int rn_qp_apply_steps(struct rn_connection *connection);
 void rn_qp_stop(struct ibv_qp *qp);
 void rn_qp_destroy(struct rn_connection *connection);

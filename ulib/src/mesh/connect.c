@@ -2,8 +2,8 @@
 /* QP connections between ranks: all are made, then all are offered, and then driven together. */
 #include "mesh.h"
 
-/* No round waits for more than this share of the timeout. */
-#define MIN_ROUNDS 8
+/* Nothing is held back for more than this share of the timeout. */
+#define TIMEOUT_SHARE 8
 
 /* One call of rdmanode_mesh_connect(). */
 struct call {
@@ -162,12 +162,18 @@ static int offer_all(struct call *call)
 	return err;
 }
 
-/* The other ranks need about as long to make their QPs as this one did. */
-static int patience_ms(const struct call *call)
+static int establish_all(struct call *call)
 {
-	int spent = (int)(rn_now_ms() - call->begun_ms), left = rn_left(&call->deadline);
+	/* The other ranks need about as long to make their QPs as this one did. */
+	int patience_ms = (int)(rn_now_ms() - call->begun_ms), left = rn_left(&call->deadline);
+	int err;
 
-	return left >= 0 && left / MIN_ROUNDS < spent ? left / MIN_ROUNDS : spent;
+	if (left >= 0 && left / TIMEOUT_SHARE < patience_ms)
+		patience_ms = left / TIMEOUT_SHARE;
+	err = rn_flush_last(call->mesh, patience_ms);
+	return err   ?:
+		       rn_drive(call->connections, call->count, RDMANODE_ESTABLISHED, patience_ms,
+				&call->culprit);
 }
 
 /* A timeout names every rank that had not come as far as the culprit should have. */
@@ -210,10 +216,7 @@ int rdmanode_mesh_connect(struct rdmanode **connections, struct rdmanode *mesh,
 		connections[i] = NULL;
 	err = check(&call) ?: make_all(&call) ?: offer_all(&call);
 	if (!err && !holds)
-		err = rdmanode_flush(mesh);
-	if (!err && waits)
-		err = rn_drive(connections, count, RDMANODE_ESTABLISHED, patience_ms(&call),
-			       &call.culprit);
+		err = waits ? establish_all(&call) : rdmanode_flush(mesh);
 
 	if (err && result && !result->text[0]) {
 		rdmanode_explain(call.culprit, err, result);

@@ -1,24 +1,43 @@
 // SPDX-License-Identifier: MIT
 /*
  * Takes connections between ranks through their events, in rounds. Those of one round share
- * wake-ups, packets and warm caches. None waits for the others for longer than a round, so no
- * order can deadlock.
+ * wake-ups and warm caches, and all share the packets that say that they are ready. None is held
+ * back for the others for longer than the caller's patience, so no order can deadlock.
  */
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #include "mesh.h"
+
+/* A round waits for this share of the patience, and then works on what it has. */
+#define ROUNDS 8
+#define YIELDS 8
 
 struct drive {
 	struct rdmanode **connections;
 	size_t count;
 	enum rdmanode_record_type goal;
+	int patience_ms;
 	struct pollfd *fds; /* -1 at the goal */
 	struct rdmanode **heard; /* in this round */
 	size_t nr_heard;
+	bool unanswered; /* some rank has yet to offer its QP */
+	bool holding; /* frames that say ready, until @due */
+	struct rn_deadline due;
 	struct rdmanode *culprit;
 	int err;
 };
+
+/* Ranks that share this CPU go first, as their frames can share the packets. */
+int rn_flush_last(struct rdmanode *object, int patience_ms)
+{
+	struct rn_deadline deadline = rn_deadline(patience_ms);
+
+	for (int i = 0; i < YIELDS && rn_left(&deadline); i++)
+		sched_yield();
+	return rdmanode_flush(object);
+}
 
 static void note(struct drive *drive, struct rdmanode *object, int err)
 {
@@ -46,41 +65,70 @@ static void hear(struct drive *drive, struct rdmanode *object, int timeout_ms)
 		note(drive, object, err);
 }
 
-static void run_stage(struct drive *drive, int (*stage)(struct rdmanode *object))
+static void hear_round(struct drive *drive)
 {
-	for (size_t i = 0; i < drive->nr_heard && !drive->err; i++)
-		note(drive, drive->heard[i], stage(drive->heard[i]));
+	struct rn_deadline deadline = rn_deadline(drive->patience_ms / ROUNDS);
+
+	for (size_t i = 0; i < drive->count && !drive->err; i++) {
+		const struct pollfd *fd = &drive->fds[i];
+		int left = fd->events && !fd->revents ? rn_left(&deadline) : 0;
+
+		if (fd->revents || left)
+			hear(drive, drive->connections[i], left);
+	}
 }
 
-/* Even after a failure it hears all that it can, which shows who is missing. */
-static void run_round(struct drive *drive, int patience_ms)
+static void ready_round(struct drive *drive)
 {
-	struct rn_deadline deadline = rn_deadline(patience_ms);
+	for (uint32_t step = 0; step < RDMANODE_MAX_QP_STEPS; step++)
+		for (size_t i = 0; i < drive->nr_heard && !drive->err; i++)
+			note(drive, drive->heard[i], rn_pairing_apply_step(drive->heard[i], step));
+	for (size_t i = 0; i < drive->nr_heard && !drive->err; i++)
+		note(drive, drive->heard[i], rn_connection_proceed(drive->heard[i]));
+	if (drive->nr_heard && drive->unanswered && !drive->holding) {
+		drive->holding = true;
+		drive->due = rn_deadline(drive->patience_ms);
+	}
+}
+
+/* Returns false if all are at the goal. Until all are answered, only an end counts for the rest. */
+static bool plan_round(struct drive *drive)
+{
+	bool more = false;
 
 	drive->nr_heard = 0;
+	drive->unanswered = false;
 	for (size_t i = 0; i < drive->count; i++)
-		if (drive->fds[i].fd >= 0)
-			hear(drive, drive->connections[i], drive->err ? 0 : rn_left(&deadline));
-	run_stage(drive, rn_connection_take_steps);
-	run_stage(drive, rn_connection_proceed);
-	if (drive->nr_heard)
-		note(drive, drive->heard[0], rdmanode_flush(drive->heard[0]));
-	else if (!drive->err && poll(drive->fds, drive->count, -1) < 0 && errno != EINTR)
-		drive->err = -errno;
+		drive->unanswered |= drive->connections[i]->connection->heard < RDMANODE_ACCEPTED;
+	for (size_t i = 0; i < drive->count; i++) {
+		enum rdmanode_record_type heard = drive->connections[i]->connection->heard;
+		bool there = heard >= drive->goal;
+		bool ahead = drive->unanswered && heard >= RDMANODE_ACCEPTED;
+
+		drive->fds[i] = (struct pollfd){ .fd = there ? -1 : drive->connections[i]->fd,
+						 .events = there || ahead ? 0 : POLLIN };
+		more |= !there;
+	}
+	return more;
 }
 
-static bool is_done(struct drive *drive)
+static void run_round(struct drive *drive)
 {
-	bool done = true;
+	int ready;
 
-	for (size_t i = 0; i < drive->count; i++) {
-		const struct rdmanode *object = drive->connections[i];
-		bool there = object->connection->heard >= drive->goal;
-
-		drive->fds[i] = (struct pollfd){ .fd = there ? -1 : object->fd, .events = POLLIN };
-		done &= there;
+	if (drive->holding && (!drive->unanswered || !rn_left(&drive->due))) {
+		drive->holding = false;
+		drive->err = rn_flush_last(drive->connections[0], drive->patience_ms);
+		if (drive->err)
+			return;
 	}
-	return done;
+	ready = poll(drive->fds, drive->count, drive->holding ? rn_left(&drive->due) : -1);
+	if (ready < 0 && errno != EINTR)
+		drive->err = -errno;
+	if (ready > 0) {
+		hear_round(drive);
+		ready_round(drive);
+	}
 }
 
 /* Each connection has its deadline in the kernel. One that fails is left in @culprit. */
@@ -91,14 +139,20 @@ int rn_drive(struct rdmanode **connections, size_t count, enum rdmanode_record_t
 		.connections = connections,
 		.count = count,
 		.goal = goal,
+		.patience_ms = patience_ms,
 		.fds = calloc(count, sizeof(struct pollfd)),
 		.heard = calloc(count, sizeof(struct rdmanode *)),
 		.culprit = *culprit,
 	};
 
 	drive.err = drive.fds && drive.heard ? 0 : -ENOMEM;
-	while (!drive.err && !is_done(&drive))
-		run_round(&drive, patience_ms);
+	while (!drive.err && plan_round(&drive))
+		run_round(&drive);
+	/* What else has come shows who is missing. */
+	drive.nr_heard = 0;
+	for (size_t i = 0; drive.culprit != *culprit && i < count; i++)
+		if (connections[i]->connection->heard < goal)
+			hear(&drive, connections[i], 0);
 	free(drive.fds);
 	free(drive.heard);
 	*culprit = drive.culprit;

@@ -38,6 +38,7 @@ struct rn_mesh {
 
 int rn_pairing_tie(struct rdmanode *object, struct rdmanode *mesh);
 int rn_own_rail(const struct rdmanode *mesh, uint32_t rail, struct rdmanode_cmd_member *own);
+int rn_flush_last(struct rdmanode *object, int patience_ms);
 int rn_drive(struct rdmanode **connections, size_t count, enum rdmanode_record_type goal,
 	     int patience_ms, struct rdmanode **culprit);
 int rn_mesh_create(struct rdmanode **mesh, uint32_t rank, uint32_t size,

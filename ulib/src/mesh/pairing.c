@@ -43,13 +43,15 @@ void rn_mesh_stop(struct rn_mesh *mesh)
 }
 
 /* An event from before the mesh's end must not start a QP after it. The connection's end follows. */
-int rn_pairing_apply_steps(struct rdmanode *object)
+int rn_pairing_apply_step(struct rdmanode *object, uint32_t index)
 {
 	struct rn_mesh *mesh = object->parent->mesh;
 	int err;
 
+	if (index >= object->connection->nr_steps)
+		return 0;
 	pthread_rwlock_rdlock(&mesh->lock);
-	err = mesh->fd < 0 ? 0 : rn_qp_apply_steps(object->connection);
+	err = mesh->fd < 0 ? 0 : rn_qp_apply_step(object->connection, index);
 	pthread_rwlock_unlock(&mesh->lock);
 	return err;
 }
