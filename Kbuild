@@ -9,7 +9,7 @@ rdmanode-y := $(addprefix kmod/, main.o \
 	$(addprefix queue/, backlog.o bundle.o object.o queue.o record.o) \
 	$(addprefix cm/, cm.o listener.o loop.o offer.o path.o rdma.o) \
 	$(addprefix link/, memory.o qp.o spare.o) \
-	$(addprefix trunk/, frames.o life.o port.o show.o table.o wire.o) \
+	$(addprefix trunk/, frames.o life.o lobby.o port.o show.o table.o wire.o) \
 	$(addprefix channel/, channel.o receive.o send.o server.o) \
 	$(addprefix mesh/, alarm.o auth.o collective.o edge.o endpoint.o failure.o join.o mesh.o) \
 	$(addprefix mesh/, object.o peer.o protocol.o rail.o roll.o root.o sub.o table.o) \

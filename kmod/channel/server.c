@@ -46,6 +46,8 @@ int rn_server_register(struct rn_server *server)
 
 	if (err)
 		rn_port_put(net);
+	else if (server->name.space == RN_SPACE_JOB)
+		rn_lobby_call();
 	return err;
 }
 
@@ -127,7 +129,7 @@ int rn_server_open(struct rn_trunk *trunk, const struct rn_frame *frame)
 	struct rn_server *server;
 	struct rn_terms terms;
 	struct rn_name name;
-	int err = -ENOENT;
+	int err;
 
 	if (len < sizeof(*open))
 		return -EPROTO;
@@ -140,7 +142,10 @@ int rn_server_open(struct rn_trunk *trunk, const struct rn_frame *frame)
 
 	read_lock(&servers_lock);
 	server = find(trunk->net, &name);
-	if (server)
+	/* A job's ranks start at the same moment as its root. */
+	if (!server)
+		err = name.space == RN_SPACE_JOB ? -EAGAIN : -ENOENT;
+	else
 		err = check_ends(server, trunk,
 				 open->addressed ? frame->body + head - sizeof(struct rn_ends) :
 						   NULL,

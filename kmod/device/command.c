@@ -88,7 +88,7 @@ static const struct command commands[] = {
 	COMMAND(GATHER, ON(MESH, rn_mesh_object_gather)),
 	COMMAND(HANDSHAKE, .flags = RDMANODE_MESH_LAZY, ON(MESH, rn_mesh_object_handshake)),
 	COMMAND(JOIN, .flags = RDMANODE_MESH_LAZY | RDMANODE_MESH_FIND_RAILS |
-			       RDMANODE_MESH_ELSEWHERE,
+			       RDMANODE_MESH_ELSEWHERE | RDMANODE_CMD_MORE,
 		ON(BLANK, rn_mesh_object_join)),
 	COMMAND(BARRIER, ON(MESH, rn_mesh_object_barrier)),
 	COMMAND(COLLECT, ON(MESH, rn_mesh_object_collect)),

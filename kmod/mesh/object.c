@@ -150,7 +150,8 @@ static int join(struct rn_object *object, struct rdmanode_cmd_join *args, const 
 			rn_join_knock(mesh);
 		else
 			rn_root_admit(mesh, 0, &mesh->self);
-		rn_mesh_advance(mesh);
+		if (!mesh->rank || !(args->flags & RDMANODE_CMD_MORE))
+			rn_mesh_advance(mesh);
 	}
 	mutex_unlock(&mesh->lock);
 

@@ -7,8 +7,6 @@
 /* So that credits never answer credits, they go alone only once this many are owed. */
 #define CREDIT_BATCH (RN_LINK_DEPTH / 2)
 
-#define SLOT_GFP (GFP_ATOMIC | __GFP_NOWARN)
-
 /* Puts a slot on the trunk, as yet without a number. */
 void rn_trunk_enlist(struct rn_trunk *trunk, struct rn_slot *slot)
 {
@@ -26,7 +24,7 @@ int rn_trunk_number(struct rn_slot *slot)
 {
 	struct rn_trunk *trunk = slot->trunk;
 	u32 id;
-	int err = xa_alloc(&trunk->slots, &id, slot, XA_LIMIT(0, trunk->nr_slots - 1), SLOT_GFP);
+	int err = xa_alloc(&trunk->slots, &id, slot, XA_LIMIT(0, trunk->nr_slots - 1), RN_SLOT_GFP);
 
 	if (err)
 		return err == -EBUSY ? -ENOSPC : err;
@@ -37,7 +35,7 @@ int rn_trunk_number(struct rn_slot *slot)
 /* The acceptor takes the number that the open came with. */
 int rn_trunk_bind(struct rn_trunk *trunk, struct rn_slot *slot, u32 id)
 {
-	int err = xa_insert(&trunk->slots, id, slot, SLOT_GFP);
+	int err = xa_insert(&trunk->slots, id, slot, RN_SLOT_GFP);
 
 	if (err)
 		return err;
@@ -61,7 +59,7 @@ void rn_trunk_detach(struct rn_slot *slot, bool peer_closed)
 	if (peer_closed || !trunk->dialler)
 		xa_erase(&trunk->slots, slot->id);
 	else /* replaces an entry, so it allocates nothing */
-		xa_store(&trunk->slots, slot->id, xa_mk_value(0), SLOT_GFP);
+		xa_store(&trunk->slots, slot->id, xa_mk_value(0), RN_SLOT_GFP);
 }
 
 /* The slot has something to send. The caller pumps, unless a frame is being received. */
@@ -220,19 +218,27 @@ void rn_trunk_flush(struct rn_trunk *trunk)
 	pump(trunk, true);
 }
 
-static int receive_open(struct rn_trunk *trunk, u32 id, const struct rn_frame *frame)
+static void refuse(struct rn_trunk *trunk, u32 id, int err)
 {
+	trunk->refusals[id] = rn_reason(err);
+	trunk->first_refusal = trunk->nr_refusals++ ? min(trunk->first_refusal, id) : id;
+}
+
+/* Its slot is in range, and free. Returns -EPROTO or 0. */
+int rn_trunk_take_open(struct rn_trunk *trunk, const struct rn_frame *frame, bool may_wait)
+{
+	u32 id = array_index_nospec(le32_to_cpu(frame->slot), trunk->nr_slots);
 	int err;
 
 	if (trunk->dialler || trunk->refusals[id])
 		return -EPROTO;
 	trunk->idle_ms = 0;
 	err = trunk->user->open(trunk, frame);
+	if (err == -EAGAIN)
+		err = may_wait && rn_lobby_enter(trunk, frame) ? 0 : -ENOENT;
 	if (!err || err == -EPROTO)
 		return err;
-
-	trunk->refusals[id] = rn_reason(err);
-	trunk->first_refusal = trunk->nr_refusals++ ? min(trunk->first_refusal, id) : id;
+	refuse(trunk, id, err);
 	return 0;
 }
 
@@ -247,14 +253,17 @@ static int receive_frame(struct rn_trunk *trunk, const struct rn_frame *frame, u
 	slot = xa_load(&trunk->slots, id);
 
 	if (frame->type == RN_FRAME_OPEN)
-		return slot ? -EPROTO : receive_open(trunk, id, frame);
+		return slot ? -EPROTO : rn_trunk_take_open(trunk, frame, true);
 	/* The acceptor forgets a slot when it has sent its close; frames may still cross that. */
 	if (!slot)
 		return trunk->dialler ? -EPROTO : 0;
 	if (!xa_is_value(slot))
 		return trunk->user->receive(slot, frame, after);
-	if (frame->type == RN_FRAME_CLOSE)
-		xa_erase(&trunk->slots, id);
+	if (frame->type != RN_FRAME_CLOSE)
+		return 0;
+	xa_erase(&trunk->slots, id);
+	if (!trunk->dialler)
+		refuse(trunk, id, -ENOENT);
 	return 0;
 }
 

@@ -398,4 +398,5 @@ void rn_trunk_exit(void)
 		mod_delayed_work(rn_wq, &trunk->tick, 0);
 	spin_unlock_bh(&trunks_lock);
 	wait_var_event(&nr_trunks, !atomic_read(&nr_trunks));
+	rn_lobby_empty();
 }

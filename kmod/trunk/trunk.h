@@ -12,6 +12,7 @@
 #include "trunk/wire.h"
 
 #define RN_NO_SLOT U32_MAX
+#define RN_SLOT_GFP (GFP_ATOMIC | __GFP_NOWARN)
 
 struct rn_trunk;
 
@@ -26,7 +27,10 @@ struct rn_slot {
 
 /* The layer above. All run under the trunk's lock, and may detach the slot. */
 struct rn_trunk_user {
-	/* Calls rn_trunk_bind(), or returns the refusal. -EPROTO fails the trunk. */
+	/*
+	 * Calls rn_trunk_bind(), or returns the refusal. -EPROTO fails the trunk. -EAGAIN is an
+	 * -ENOENT that rn_lobby_call() may soon mend.
+	 */
 	int (*open)(struct rn_trunk *trunk, const struct rn_frame *frame);
 	/*
 	 * Returns how many of the @after bytes that follow the frame it has dealt with too. An
@@ -69,7 +73,10 @@ struct rn_trunk {
 	struct rn_link *link;
 	unsigned int redials;
 
-	/* A slot holds a struct rn_slot, or a value while only the peer's close is missing. */
+	/*
+	 * A slot holds a struct rn_slot, or a value: at the dialler while only the peer's close is
+	 * missing, and at the acceptor while the open is in the lobby.
+	 */
 	struct xarray slots;
 	struct list_head attached;
 	struct list_head turns;
@@ -138,6 +145,7 @@ bool rn_trunk_has_buffer(struct rn_trunk *trunk);
 void rn_trunk_put_off(struct rn_slot *slot);
 void rn_trunk_flush(struct rn_trunk *trunk);
 void rn_trunk_pump(struct rn_trunk *trunk);
+int rn_trunk_take_open(struct rn_trunk *trunk, const struct rn_frame *frame, bool may_wait);
 void rn_trunk_received(void *context, const void *buffer, u32 len);
 void rn_trunk_sent(void *context, u32 count);
 
@@ -153,6 +161,11 @@ static inline u32 rn_trunk_room(const struct rn_trunk *trunk)
 
 	return room ? room - sizeof(struct rn_frame) : 0;
 }
+
+/* trunk/lobby.c: opens that wait for their server. */
+bool rn_lobby_enter(struct rn_trunk *trunk, const struct rn_frame *frame);
+void rn_lobby_call(void);
+void rn_lobby_empty(void);
 
 /* trunk/show.c: the list, and the trace. */
 int rn_trunk_show(struct rn_trunk *trunk);

@@ -5,14 +5,12 @@
  * back for the others for longer than the caller's patience, so no order can deadlock.
  */
 #include <poll.h>
-#include <sched.h>
 #include <stdlib.h>
 
 #include "mesh.h"
 
 /* A round waits for this share of the patience, and then works on what it has. */
 #define ROUNDS 8
-#define YIELDS 8
 
 struct drive {
 	struct rdmanode **connections;
@@ -28,16 +26,6 @@ struct drive {
 	struct rdmanode *culprit;
 	int err;
 };
-
-/* Ranks that share this CPU go first, as their frames can share the packets. */
-int rn_flush_last(struct rdmanode *object, int patience_ms)
-{
-	struct rn_deadline deadline = rn_deadline(patience_ms);
-
-	for (int i = 0; i < YIELDS && rn_left(&deadline); i++)
-		sched_yield();
-	return rdmanode_flush(object);
-}
 
 static void note(struct drive *drive, struct rdmanode *object, int err)
 {

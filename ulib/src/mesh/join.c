@@ -5,6 +5,9 @@
 
 #include "mesh.h"
 
+/* How long the first word to the root may wait for other ranks'. */
+#define KNOCK_PATIENCE_MS 10
+
 static int start_join(struct rdmanode **mesh, const struct rdmanode_addr *root, void *context,
 		      const struct rdmanode_options *options, int timeout_ms)
 {
@@ -19,6 +22,8 @@ static int start_join(struct rdmanode **mesh, const struct rdmanode_addr *root, 
 	args->timeout_ms = timeout_ms;
 	err = rn_mesh_create(mesh, args->rank, args->size, options);
 	err = err ?: rn_command(*mesh, RDMANODE_CMD_JOIN, args);
+	if (!err && args->flags & RDMANODE_CMD_MORE)
+		err = rn_flush_last(*mesh, KNOCK_PATIENCE_MS);
 	return err ?: rn_mesh_attach(*mesh, options);
 }
 
@@ -122,6 +127,8 @@ static int join(struct rdmanode **mesh, const struct rdmanode_job *job,
 	struct rn_addresses found;
 	int err = rn_name(&args.job, job->name, options->result);
 
+	if (job->rank && !(options->flags & RDMANODE_NONBLOCK))
+		args.flags |= RDMANODE_CMD_MORE;
 	err = err ?: find_root(&found, job->root, options->result);
 	err = err ?: set_secret(&args, job, secret, options->result);
 	err = err ?: reach_root(mesh, &found, &args, options, timeout_ms);

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* A mesh as an object: its ranks and rails, its sub-meshes and the way out. */
+#include <sched.h>
 #include <search.h>
 #include <stdlib.h>
 
 #include "mesh.h"
 
 #define DEADLINE_MS (30 * 60 * 1000)
+/* One yield does not let all the others run. */
+#define YIELDS 8
 #define FNV_BASIS 0xcbf29ce484222325
 #define FNV_PRIME 0x100000001b3
 
@@ -49,6 +52,16 @@ int rn_mesh_create(struct rdmanode **mesh, uint32_t rank, uint32_t size,
 		return rn_fail(options->result, -ERANGE, "rank %u is out of range: the size is %u",
 			       rank, size);
 	return rn_check_terms(options) ?: rn_create(mesh, RDMANODE_MESH, options);
+}
+
+/* A flush, once ranks that share this CPU have had the chance to add their frames to it. */
+int rn_flush_last(struct rdmanode *object, int patience_ms)
+{
+	struct rn_deadline deadline = rn_deadline(patience_ms);
+
+	for (int i = 0; i < YIELDS && rn_left(&deadline); i++)
+		sched_yield();
+	return rdmanode_flush(object);
 }
 
 static int choose_rail(struct rdmanode_addr *rail, const char *word,
