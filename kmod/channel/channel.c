@@ -529,7 +529,7 @@ int rn_channel_shutdown(struct rn_channel *channel, s32 timeout_ms)
  * The user is done and hears no more, but still has its reference. What was accepted goes out
  * first, then the close, with @data if there is memory for it.
  */
-void rn_channel_close(struct rn_channel *channel, void *data, u32 len)
+void rn_channel_close(struct rn_channel *channel, void *data, u32 len, bool more)
 {
 	struct rn_body *body = len ? make_body(channel->owner, 0, KERNEL_SOCKPTR(data), len) : NULL;
 
@@ -541,7 +541,7 @@ void rn_channel_close(struct rn_channel *channel, void *data, u32 len)
 	if (channel->state != RN_CHANNEL_ENDED)
 		swap(channel->farewell, body);
 	hang_up(channel, -ECANCELED, RN_REASON_NONE);
-	unlock(channel);
+	unlock_more(channel, more && channel->slot.id != RN_NO_SLOT);
 	del_timer_sync(&channel->timer);
 	kfree(body);
 }

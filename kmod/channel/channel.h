@@ -156,7 +156,7 @@ struct rn_channel *rn_channel_open(struct rn_owner *owner, const struct rn_open_
 int rn_channel_accept(struct rn_channel *channel, sockptr_t data, u32 len, bool more);
 int rn_channel_reject(struct rn_channel *channel, sockptr_t data, u32 len);
 int rn_channel_shutdown(struct rn_channel *channel, s32 timeout_ms);
-void rn_channel_close(struct rn_channel *channel, void *data, u32 len);
+void rn_channel_close(struct rn_channel *channel, void *data, u32 len, bool more);
 int rn_channel_send(struct rn_channel *channel, struct rn_record *message);
 int rn_channel_signal(struct rn_channel *channel, const void *head, u32 head_len, const void *rest,
 		      u32 len, bool more);

@@ -16,7 +16,7 @@ static void release_channel(struct rn_object *object)
 						      object->state;
 
 	if (channel)
-		rn_channel_close(channel, NULL, 0);
+		rn_channel_close(channel, NULL, 0, false);
 	rn_seeker_free(object->seeker);
 	rn_hub_release(object->hub);
 	if (channel)

@@ -38,7 +38,7 @@ static void attempt(struct work_struct *work)
 	if (READ_ONCE(seeker->stopped))
 		return;
 	if (seeker->attempt) {
-		rn_channel_close(seeker->attempt, NULL, 0);
+		rn_channel_close(seeker->attempt, NULL, 0, false);
 		rn_channel_put(seeker->attempt);
 	}
 	if (args.timeout_ms > 0)

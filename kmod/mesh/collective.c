@@ -26,9 +26,11 @@ static u32 givers(const struct rn_mesh *mesh)
 	}
 }
 
+/* The handshake ends with one. */
 static bool is_barrier(const struct rn_call *call)
 {
-	return call->phase == cpu_to_le32(RDMANODE_PHASE_BARRIER);
+	return call->phase == cpu_to_le32(RDMANODE_PHASE_BARRIER) ||
+	       call->phase == cpu_to_le32(RDMANODE_PHASE_HANDSHAKE);
 }
 
 static struct rn_call call_of(struct rn_record *message)

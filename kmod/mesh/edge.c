@@ -282,12 +282,16 @@ void rn_edge_close(struct rn_edge *edge, const struct rn_verdict *why)
 {
 	struct rn_branch *branch = rn_edge_branch(edge);
 	struct rn_mesh *mesh = edge->mesh;
+	/* The root closes them all at once. */
+	bool more = edge->kind == RN_EDGE_JOIN && !edge->outgoing;
 	struct rn_notice notice;
 
 	lockdep_assert_held(&mesh->lock);
 	if (branch && branch->edge == edge)
 		branch->edge = NULL;
-	rn_channel_close(edge->channel, &notice, why ? rn_notice_make(&notice, why) : 0);
+	rn_channel_close(edge->channel, &notice, why ? rn_notice_make(&notice, why) : 0, more);
+	if (more)
+		rn_trunk_flush_soon();
 	rn_channel_put(edge->channel);
 
 	spin_lock_bh(&mesh->news_lock);

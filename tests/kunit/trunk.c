@@ -41,6 +41,13 @@ struct frame {
 		RN_FRAME_OPEN, 17, { MAX_MESSAGE, WINDOW, RN_ANY_UID, 1 << 8, 'k' }, id \
 	}
 
+/* To the root of the job "k". */
+#define KNOCK(id)                                                                           \
+	{                                                                                   \
+		RN_FRAME_OPEN, 17,                                                          \
+			{ MAX_MESSAGE, WINDOW, RN_ANY_UID, 1 << 8 | RN_SPACE_JOB, 'k' }, id \
+	}
+
 static struct mock *mock_of(struct rn_link *link)
 {
 	return container_of(link, struct mock, link);
@@ -190,7 +197,7 @@ static void disconnect(struct kunit *test)
 	struct mock *mock = test->priv;
 
 	if (mock->channel) {
-		rn_channel_close(mock->channel, NULL, 0);
+		rn_channel_close(mock->channel, NULL, 0, false);
 		rn_channel_put(mock->channel);
 	}
 	if (mock->link.user) {
@@ -211,6 +218,7 @@ static const struct bad_input {
 	{ "slot out of range", { OPEN(SLOTS) } },
 	{ "open of a slot in use", { OPEN(0) } },
 	{ "open of a slot whose refusal is pending", { OPEN(1), OPEN(1) } },
+	{ "open of a slot that waits in the lobby", { KNOCK(1), OPEN(1) } },
 	{ "short open", { { RN_FRAME_OPEN, 15, {}, 1 } } },
 	{ "name past the open", { { RN_FRAME_OPEN, 17, { 100, WINDOW, 0, 2 << 8 }, 1 } } },
 	{ "name too long", { { RN_FRAME_OPEN, 300, { 100, WINDOW, 0, 129 << 8 }, 1 } } },
@@ -357,6 +365,66 @@ static void trunk_refuses_every_slot_in_one_buffer(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, send_message(mock, 1), 0);
 }
 
+/* Empties the lobby. Returns the reason of the one frame that was sent since @sends, a close. */
+static int refusal_since(struct kunit *test, unsigned int sends, u32 id)
+{
+	struct mock *mock = test->priv;
+	const struct rn_frame *frame = (void *)(mock->last + sizeof(struct rn_buffer_head));
+
+	rn_lobby_empty();
+	rn_trunk_flush_held();
+	KUNIT_ASSERT_EQ(test, mock->sends, sends + 1);
+	KUNIT_ASSERT_EQ(test, mock->len, 8 + 16);
+	KUNIT_EXPECT_EQ(test, le32_to_cpu(frame->slot), id);
+	KUNIT_EXPECT_EQ(test, frame->type, RN_FRAME_CLOSE);
+	KUNIT_EXPECT_NULL(test, xa_load(&mock->trunk->slots, id));
+	return frame->body[0];
+}
+
+static void lobby_refuses_a_knock_whose_root_never_comes(struct kunit *test)
+{
+	feed(test->priv, 0, &(struct frame)KNOCK(1), 1);
+	KUNIT_EXPECT_EQ(test, refusal_since(test, 1, 1), RN_REASON_NO_NAME);
+}
+
+static void lobby_answers_a_knock_that_was_withdrawn_only_once(struct kunit *test)
+{
+	static const struct frame frames[] = { KNOCK(1), { RN_FRAME_CLOSE, 8, .slot = 1 } };
+	struct mock *mock = test->priv;
+
+	feed(mock, 0, frames, ARRAY_SIZE(frames));
+	KUNIT_EXPECT_EQ(test, mock->sends, 2);
+	KUNIT_EXPECT_EQ(test, refusal_since(test, 1, 1), RN_REASON_NO_NAME);
+}
+
+static int turn_away(struct rn_server *server, struct rn_channel *channel, const void *data,
+		     u32 len)
+{
+	return -EBUSY;
+}
+
+/* On a slow machine the lobby's own time may run out first, so the root has several tries. */
+static void lobby_hands_a_knock_to_a_root_that_comes_after_it(struct kunit *test)
+{
+	struct mock *mock = test->priv;
+	struct rn_server *root = kunit_kzalloc(test, sizeof(*root), GFP_KERNEL);
+	int reason = RN_REASON_NO_NAME;
+
+	root->owner = mock->server.owner;
+	root->terms = mock->server.terms;
+	root->request = turn_away;
+	rn_name_make(&root->name, RN_SPACE_JOB, "k", 1);
+	for (int i = 0; i < 10 && reason == RN_REASON_NO_NAME; i++) {
+		feed(mock, !!i, &(struct frame)KNOCK(1), 1);
+		KUNIT_ASSERT_EQ(test, rn_server_register(root), 0);
+		rn_lobby_empty();
+		rn_server_unregister(root);
+		reason = refusal_since(test, i + 1, 1);
+		complete_sends(mock);
+	}
+	KUNIT_EXPECT_EQ(test, reason, RN_REASON_BACKLOG);
+}
+
 /* Each buffer repeats an open that is refused, in a slot of its own, and an empty message. */
 static void trunk_is_dropped_by_a_peer_that_only_sends(struct kunit *test)
 {
@@ -412,6 +480,9 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(trunk_keeps_its_last_credit_for_returning_credits),
 	KUNIT_CASE(trunk_refuses_every_slot_in_one_buffer),
 	KUNIT_CASE(trunk_is_dropped_by_a_peer_that_only_sends),
+	KUNIT_CASE(lobby_refuses_a_knock_whose_root_never_comes),
+	KUNIT_CASE(lobby_answers_a_knock_that_was_withdrawn_only_once),
+	KUNIT_CASE(lobby_hands_a_knock_to_a_root_that_comes_after_it),
 	KUNIT_CASE(hello_is_checked_field_by_field),
 	{},
 };
