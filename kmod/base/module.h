@@ -11,7 +11,7 @@
  *               rdma_cm's handler mutex
  *   spinlocks   the trunk table's lock
  *               rn_trunk.lock
- *               the server table's lock, rn_hub.lock
+ *               the server table's lock, the lobby's lock, rn_hub.lock
  *               rn_backlog.lock, rn_mesh.news_lock, rn_cm.inbox_lock
  *               rn_queue.lock, rn_line.lock, the users' lock
  *

@@ -164,8 +164,8 @@ static void close_rail(struct rn_edge *edge, const struct rn_verdict *verdict)
 /* Whether the rank may have died after the collective. The tree brings both, in their order. */
 static bool may_have_finished(const struct rn_mesh *mesh, const struct rn_verdict *verdict)
 {
-	return mesh->state == RN_MESH_COLLECTING && !mesh->tree_failed &&
-	       verdict->status.error == ECONNRESET;
+	return (mesh->state == RN_MESH_MEETING || mesh->state == RN_MESH_COLLECTING) &&
+	       !mesh->tree_failed && verdict->status.error == ECONNRESET;
 }
 
 static void note_failure(struct rn_edge *edge, const struct rn_verdict *verdict)

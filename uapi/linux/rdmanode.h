@@ -247,8 +247,8 @@ struct rdmanode_report {
  */
 
 /*
- * On an open, an accept or a pair, and on the connect and ready of a direct connection: more will
- * follow, so it may wait for a flush to share their packet.
+ * On an open, an accept, a join or a pair, and on the connect and ready of a direct connection:
+ * more will follow, so it may wait for a flush to share their packet.
  */
 #define RDMANODE_CMD_MORE (1U << 16)
 

@@ -2,7 +2,7 @@
 /*
  * Takes connections between ranks through their events, in rounds. Those of one round share
  * wake-ups and warm caches, and all share the packets that say that they are ready. None is held
- * back for the others for longer than the caller's patience, so no order can deadlock.
+ * back for the others for much longer than the caller's patience, so no order can deadlock.
  */
 #include <poll.h>
 #include <stdlib.h>
@@ -106,7 +106,7 @@ static void run_round(struct drive *drive)
 
 	if (drive->holding && (!drive->unanswered || !rn_left(&drive->due))) {
 		drive->holding = false;
-		drive->err = rn_flush_last(drive->connections[0], drive->patience_ms);
+		drive->err = rn_flush_last(drive->connections[0], rn_left(&drive->due));
 		if (drive->err)
 			return;
 	}
