@@ -120,6 +120,26 @@ TEST(mesh_barrier_succeeds_though_a_rank_dies_right_after_it, NOTHING)
 	}
 }
 
+TEST(mesh_join_succeeds_though_a_rank_dies_right_after_it, NOTHING)
+{
+	for (uint32_t last = 1; last < 8; last++) {
+		struct rdmanode **meshes = start_ranks(8, last), *dying = NULL;
+
+		meet();
+		if (last % 2 == FIRST_RANK)
+			OK(join(&dying, JOB(.rank = last, .size = 8), PATIENCE));
+		rdmanode_close(dying);
+		await_ranks(meshes, 8);
+		for (uint32_t rank = 0; rank < 8; rank++)
+			if (meshes[rank])
+				expect_blame(await_end(meshes[rank]), -ECONNRESET, last);
+		meet();
+		for (uint32_t rank = 0; rank < 8; rank++)
+			rdmanode_close(meshes[rank]);
+		meet();
+	}
+}
+
 static void keep_event(struct rdmanode *mesh, const struct rdmanode_event *event)
 {
 	rdmanode_set_user(mesh, event->type);
