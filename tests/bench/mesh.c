@@ -140,8 +140,6 @@ static void join_and_connect(void)
 				 PATIENCE));
 	for (uint32_t i = 0; i < RANKS - 1; i++)
 		watch_object(connections[i], NULL);
-	if (nonblock)
-		OK(rdmanode_flush(mesh));
 	await_events(RANKS - 1);
 	for (uint32_t i = 0; i < RANKS - 1; i++)
 		qps[others[i]] = rdmanode_qp(connections[i]);

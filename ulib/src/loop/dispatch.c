@@ -119,7 +119,7 @@ static bool deliver(struct rn_watch *watch, const struct rdmanode_event *event)
 		break;
 	default:
 		/* The library's answer to a step of a connection may have been held. */
-		watch->loop->held |= object->more;
+		rn_loop_hold(watch->loop, object);
 		CALL(watch, other, object, event);
 		break;
 	}

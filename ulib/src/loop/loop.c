@@ -2,12 +2,20 @@
 /* A loop's life, and its passes. */
 #include <stdlib.h>
 
+#include "../mesh/mesh.h"
 #include "loop.h"
 
 /* Only the pages that records land in are ever touched. */
 #define BUFFER_SIZE (8U << 20)
 /* What a read has room for beyond its object's largest record. */
 #define READ_AHEAD (64U << 10)
+/* A connection has only a few events, with little private data, so many reads share a page. */
+#define CONNECTION_EVENT (RDMANODE_EVENT_SIZE - RDMANODE_MAX_DATA)
+
+_Static_assert(RDMANODE_RECORD_SIZE(sizeof(struct rdmanode_report) + UINT8_MAX +
+				    RDMANODE_MAX_QP_STEPS * sizeof(struct ib_uverbs_qp_attr)) <=
+		       CONNECTION_EVENT,
+	       "a report, its steps and the most private data");
 
 static void free_loop(struct rdmanode_loop *loop)
 {
@@ -20,11 +28,24 @@ static void free_loop(struct rdmanode_loop *loop)
 	free(loop);
 }
 
+/* What was last done with @object may wait for a flush. */
+void rn_loop_hold(struct rdmanode_loop *loop, const struct rdmanode *object)
+{
+	const struct rn_connection *connection = object->connection;
+
+	if (!object->more)
+		return;
+	loop->held = true;
+	loop->held_for_ranks |= connection && connection->pairing &&
+				connection->heard < RDMANODE_ESTABLISHED;
+}
+
 static void flush(struct rdmanode_loop *loop)
 {
 	if (loop->held)
-		rdmanode_flush(loop->node);
+		rn_flush_last(loop->node, loop->held_for_ranks ? RN_BRIEF_PATIENCE_MS : 0);
 	loop->held = false;
+	loop->held_for_ranks = false;
 }
 
 static void close_loop(struct rn_handle *handle)
@@ -77,11 +98,18 @@ static size_t largest_record(const struct rdmanode *object)
 {
 	uint32_t len = 0;
 
+	if (object->connection)
+		return CONNECTION_EVENT;
 	if (object->kind == RDMANODE_CHANNEL)
 		len = object->max_message ?: RDMANODE_MAX_MESSAGE;
 	else if (object->kind == RDMANODE_MESH)
 		len = RDMANODE_MAX_MESSAGE;
 	return RDMANODE_RECORD_SIZE(len) + RDMANODE_EVENT_SIZE;
+}
+
+static size_t read_ahead(const struct rdmanode *object)
+{
+	return object->connection ? CONNECTION_EVENT : READ_AHEAD;
 }
 
 /* The objects that are served together. */
@@ -100,7 +128,7 @@ static void fill_batch(struct rdmanode_loop *loop, struct batch *batch, unsigned
 	batch->count = 0;
 	batch->nr_reads = 0;
 	while (batch->count < most && (watch = TAILQ_FIRST(&loop->due))) {
-		size_t size = largest_record(watch->object) + READ_AHEAD;
+		size_t size = largest_record(watch->object) + read_ahead(watch->object);
 
 		if (watch->news & RN_READABLE && !watch->paused && !watch->ended) {
 			if (size > BUFFER_SIZE - used)
@@ -131,7 +159,8 @@ static int serve_batch(struct rdmanode_loop *loop, struct batch *batch)
 		struct rn_read *own = read < end && read->watch == watch ? read++ : NULL;
 
 		/* A read that left room for any record has taken all of them. */
-		if (own && (err || own->result > (ssize_t)READ_AHEAD))
+		if (own && watch->object &&
+		    (err || own->result > (ssize_t)read_ahead(watch->object)))
 			rn_watch_add_news(watch, RN_READABLE);
 		rn_dispatch(watch, batch->news[i], own);
 	}

@@ -84,6 +84,7 @@ struct rdmanode_loop {
 	struct rn_watch_queue due;
 	unsigned int nr_due;
 	bool held; /* something waits for a flush */
+	bool held_for_ranks; /* some of it is a step of a connection between ranks */
 	struct rn_deadline retry; /* of what no descriptor will tell of */
 	int calls;
 	bool running;
@@ -96,6 +97,7 @@ int rn_epoll_poller(struct rn_poller **poller);
 int rn_epoll_fd(struct rn_poller *poller);
 
 /* watch.c */
+void rn_loop_hold(struct rdmanode_loop *loop, const struct rdmanode *object);
 void rn_loop_heard(struct rn_interest *interest, uint32_t events);
 void rn_watch_add_news(struct rn_watch *watch, unsigned int news);
 int rn_watch_arm(struct rn_watch *watch);

@@ -37,7 +37,7 @@ void rn_watch_note(struct rdmanode *object, enum rn_news news)
 		watch->refused = true;
 	else
 		rn_watch_add_news(watch, news);
-	watch->loop->held |= object->more;
+	rn_loop_hold(watch->loop, object);
 }
 
 static int arm(struct rn_interest *interest, int fd, uint32_t events)
@@ -149,7 +149,7 @@ int rdmanode_watch(struct rdmanode_loop *loop, struct rdmanode *object,
 		watch->taking = *options;
 	object->watch = watch;
 	object->nonblocking = true;
-	loop->held |= object->more;
+	rn_loop_hold(loop, object);
 	/* It is armed by the thread that runs the loop. */
 	rn_watch_add_news(watch, RN_READABLE);
 	return 0;

@@ -5,9 +5,6 @@
 
 #include "mesh.h"
 
-/* How long the first word to the root may wait for other ranks'. */
-#define KNOCK_PATIENCE_MS 10
-
 static int start_join(struct rdmanode **mesh, const struct rdmanode_addr *root, void *context,
 		      const struct rdmanode_options *options, int timeout_ms)
 {
@@ -23,7 +20,7 @@ static int start_join(struct rdmanode **mesh, const struct rdmanode_addr *root, 
 	err = rn_mesh_create(mesh, args->rank, args->size, options);
 	err = err ?: rn_command(*mesh, RDMANODE_CMD_JOIN, args);
 	if (!err && args->flags & RDMANODE_CMD_MORE)
-		err = rn_flush_last(*mesh, KNOCK_PATIENCE_MS);
+		err = rn_flush_last(*mesh, RN_BRIEF_PATIENCE_MS);
 	return err ?: rn_mesh_attach(*mesh, options);
 }
 

@@ -8,6 +8,9 @@
 
 #include "../verbs.h"
 
+/* For rn_flush_last(), where nothing says how long the other ranks will need. */
+#define RN_BRIEF_PATIENCE_MS 10
+
 /* How often a list of ranks has made a sub-mesh. */
 struct rn_sublist {
 	uint64_t hash;
