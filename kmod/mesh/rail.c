@@ -123,8 +123,7 @@ int rn_rail_loop(struct rn_mesh *mesh, u32 rail, const struct rn_link_path **pat
 	if (!is_set(own.ip))
 		return -ENXIO;
 	/* Pairs with llist_add(). */
-	llist_for_each_entry(loop, smp_load_acquire(&mesh->table->loops.first), node)
-	{
+	llist_for_each_entry(loop, smp_load_acquire(&mesh->table->loops.first), node) {
 		*path = &loop->path;
 		if (!memcmp(&loop->rail, &own, sizeof(own)))
 			return 0;

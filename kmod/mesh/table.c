@@ -29,7 +29,8 @@ static void free_table(struct kref *ref)
 
 	hash_del(&table->node);
 	mutex_unlock(&tables_lock);
-	llist_for_each_entry_safe(loop, next, table->loops.first, node) kfree(loop);
+	llist_for_each_entry_safe(loop, next, table->loops.first, node)
+		kfree(loop);
 	rn_owner_put(table->owner);
 	kvfree(table->places);
 	kvfree(table);
