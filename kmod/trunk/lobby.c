@@ -25,7 +25,7 @@ static void call_all(struct work_struct *work);
 static DECLARE_DELAYED_WORK(call, call_all);
 static DEFINE_SPINLOCK(lobby_lock);
 static LIST_HEAD(lobby);
-static unsigned long tickets;
+static atomic_long_t tickets;
 static atomic_t nr_waiting;
 
 static void leave(struct waiting *waiting)
@@ -49,15 +49,16 @@ bool rn_lobby_enter(struct rn_trunk *trunk, const struct rn_frame *frame)
 	}
 	memcpy(waiting->frame, frame, size);
 	waiting->trunk = trunk;
-
-	guard(spinlock)(&lobby_lock);
-	waiting->ticket = xa_mk_value(++tickets & LONG_MAX);
+	waiting->ticket = xa_mk_value(atomic_long_inc_return(&tickets) & LONG_MAX);
 	if (xa_insert(&trunk->slots, le32_to_cpu(frame->slot), waiting->ticket, RN_SLOT_GFP)) {
 		leave(waiting);
 		return false;
 	}
+
 	kref_get(&trunk->ref);
+	spin_lock(&lobby_lock);
 	list_add_tail(&waiting->node, &lobby);
+	spin_unlock(&lobby_lock);
 	queue_delayed_work(rn_wq, &call, msecs_to_jiffies(WAIT_MS));
 	return true;
 }
