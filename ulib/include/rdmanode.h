@@ -1036,8 +1036,6 @@ int rdmanode_share(struct rdmanode *mesh, const struct rdmanode_region *region,
  * @timeout_ms: for all of it
  *
  * A connection to this very rank receives what it sends, if rdmanode_post() posts the receives.
- *
- * While it waits, the call yields its CPU before it sends, so that ranks on one CPU share packets.
  */
 int rdmanode_mesh_connect(struct rdmanode **connections, struct rdmanode *mesh,
 			  const uint32_t *ranks, size_t count,
