@@ -187,6 +187,33 @@ TEST(work_in_batches_completes_through_a_poll_loop, DEVICE)
 	CHECK(is_filled(memory, COUNT * SIZE, 1));
 }
 
+TEST(work_that_is_not_collected_fills_the_queue_and_loses_no_completion, DEVICE)
+{
+	uint64_t posted = 0;
+
+	set_up();
+	for (bool rested = false; at_a;) {
+		int got = rdmanode_post(
+			connection,
+			WORK(WRITE, BUFFER(region, memory, 8), .remote = remote, .tag = posted), 1);
+
+		if (got == -EAGAIN && rested)
+			break;
+		rested = got == -EAGAIN;
+		if (rested)
+			usleep(1000 * BRIEFLY);
+		else
+			EQUAL(got, 1);
+		posted += !rested;
+		CHECK(posted < 1000);
+	}
+	for (uint64_t i = 0; i < posted; i++)
+		await_one(i);
+	if (at_a)
+		OK(rdmanode_rdma_read(connection, remote, region, memory + 8, 8, PATIENCE));
+	meet();
+}
+
 TEST(work_that_blocks_keeps_other_completions_for_later, DEVICE)
 {
 	set_up();

@@ -620,6 +620,8 @@ struct rdmanode_completion {
  * @work: the operations, each of which ends in one completion
  * @count: how many
  *
+ * On the library's CQ, an operation may keep its place until rdmanode_complete() has taken it.
+ *
  * Return: how many were posted or, if none, why the first was not: -EAGAIN for a full queue,
  * -ERANGE for a range outside its region, -EOPNOTSUPP for what the device lacks.
  */

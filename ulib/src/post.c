@@ -153,6 +153,12 @@ static int ring(struct batch *batch, struct ibv_qp *qp, bool receives)
 	return err == ENOMEM || err == ENOSPC ? -EAGAIN : -err;
 }
 
+/* The software devices free a place in the QP at once, so only this keeps the CQ from overflowing. */
+static size_t room_in_cq(const struct rn_connection *verbs)
+{
+	return verbs->cq ? (size_t)verbs->cq->cqe - verbs->posted : SIZE_MAX;
+}
+
 int rn_post(struct rn_connection *verbs, const struct rdmanode_work *work, size_t count)
 {
 	struct batch batch;
@@ -161,6 +167,11 @@ int rn_post(struct rn_connection *verbs, const struct rdmanode_work *work, size_
 
 	if (verbs->stopped)
 		return -ENOTCONN;
+	if (count > room_in_cq(verbs)) {
+		count = room_in_cq(verbs);
+		if (!count)
+			return -EAGAIN;
+	}
 	while (!err && done < count && done < INT32_MAX - BATCH) {
 		bool receives = work[done].op == RDMANODE_RECV;
 		struct ibv_qp *qp = receives && verbs->twin ? rdmanode_qp(verbs->twin) : verbs->qp;
