@@ -451,8 +451,6 @@ TEST(connection_write_lands_within_its_range, DEVICE)
 	size_t len = sizeof(memory) - 2;
 
 	all = offer(connection, &region, memory, sizeof(memory), RDMANODE_REMOTE_WRITE);
-	/* On siw, a flush must not meet the send of that offer. */
-	meet();
 	if (!at_a) {
 		EQUAL(await_end(connection), -ENOTCONN);
 		CHECK(!memory[0] && is_filled(memory + 1, len, 3) && !memory[len + 1]);
