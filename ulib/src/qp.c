@@ -114,6 +114,7 @@ void rn_qp_destroy(struct rn_connection *connection)
 	connection->qp = NULL;
 	connection->cq = NULL;
 	connection->channel = NULL;
+	connection->posted = 0;
 	connection->last_step = (struct ib_uverbs_qp_attr){};
 }
 
