@@ -9,7 +9,7 @@
 #include "trunk/trunk.h"
 
 #define WAIT_MS 50
-/* Nobody pays for these, so together they take 2 MiB at most. */
+/* Nobody pays for the copies, so together they take 2 MiB at most. */
 #define MAX_WAITING 4096
 #define MAX_BODY 384
 
@@ -104,7 +104,7 @@ void rn_lobby_call(void)
 		mod_delayed_work(rn_wq, &call, 0);
 }
 
-/* The same, and it waits until they have. */
+/* Calls them all now and waits for that, after which the lobby holds none of their trunks. */
 void rn_lobby_empty(void)
 {
 	flush_delayed_work(&call);

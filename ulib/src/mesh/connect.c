@@ -171,9 +171,10 @@ static int establish_all(struct call *call)
 	if (left >= 0 && left / TIMEOUT_SHARE < patience_ms)
 		patience_ms = left / TIMEOUT_SHARE;
 	err = rn_flush_last(call->mesh, patience_ms);
-	return err   ?:
-		       rn_drive(call->connections, call->count, RDMANODE_ESTABLISHED, patience_ms,
-				&call->culprit);
+	if (err)
+		return err;
+	return rn_drive(call->connections, call->count, RDMANODE_ESTABLISHED, patience_ms,
+			&call->culprit);
 }
 
 /* A timeout names every rank that had not come as far as the culprit should have. */
